@@ -21,6 +21,8 @@ pub struct Flags {
     pub advertise: Option<String>,
     pub import_dir: Option<PathBuf>,
     pub s3_dir: Option<PathBuf>,
+    pub memory: Option<usize>,
+    pub wlm: Option<PathBuf>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -90,6 +92,12 @@ impl DataDir {
             advertise: given.advertise.or(known.advertise),
             import_dir: folder("import-dir", given.import_dir)?.or(known.import_dir),
             s3_dir: folder("s3-dir", given.s3_dir)?.or(known.s3_dir),
+            memory: given.memory.or(known.memory),
+            wlm: given
+                .wlm
+                .map(std::path::absolute)
+                .transpose()?
+                .or(known.wlm),
         };
         Ok(Self {
             path: path.canonicalize()?,

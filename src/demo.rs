@@ -72,6 +72,8 @@ pub async fn run(args: DemoArgs) -> Result<ExitCode> {
         slices: Some(SLICES_PER_NODE),
         import_dir: Some(import_dir.clone()),
         s3_dir: None,
+        wlm: None,
+        memory: None,
         password: None,
     })
     .await?;

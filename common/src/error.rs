@@ -66,6 +66,7 @@ sql_states! {
     ReadOnlySqlTransaction = "25006",
     NoActiveSqlTransaction = "25P01",
     InFailedSqlTransaction = "25P02",
+    IdleInTransactionSessionTimeout = "25P03",
     InvalidSqlStatementName = "26000",
     InvalidAuthorizationSpecification = "28000",
     InvalidPassword = "28P01",
@@ -174,7 +175,13 @@ impl SqlError {
             ErrorKind::NotFound => SqlState::UndefinedFile,
             _ => SqlState::IoError,
         };
-        Self::new(state, format!("could not {action}: {cause}"))
+        let error = Self::new(state, format!("could not {action}: {cause}"));
+        match state {
+            SqlState::DiskFull => error.hint(
+                "Free space on the disk of the data directory, or raise --memory to spill less.",
+            ),
+            _ => error,
+        }
     }
 
     /// The error for a caught panic.

@@ -14,6 +14,7 @@ pub mod source;
 pub mod spec;
 pub mod stats;
 pub mod stored;
+pub mod stream;
 pub mod table;
 pub mod text;
 pub mod types;

@@ -10,4 +10,4 @@ mod operators;
 mod service;
 mod slice;
 
-pub use service::Node;
+pub use service::{Lanes, Node};

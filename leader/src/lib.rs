@@ -3,7 +3,7 @@
 //! Modules follow a statement's way, and each imports only those to its right:
 //!
 //! ```text
-//! wire > session > commands > system > plan > (optimizer, sql) > cluster > catalog
+//! wire > session > commands > system > workload > plan > (optimizer, sql) > cluster > catalog
 //! ```
 
 mod catalog;
@@ -13,12 +13,14 @@ mod plan;
 mod session;
 mod system;
 mod wire;
+mod workload;
 
 use std::path::Path;
 use std::sync::Arc;
 
 use slipher_common::Result;
 use slipher_common::files::FileAccess;
+use slipher_memory::Budget;
 use slipher_protocol::PasswordVerifier;
 pub use slipher_sql::limits::STACK_BYTES;
 use slipher_transport::grpc::LeaderApi;
@@ -31,12 +33,17 @@ use crate::cluster::Cluster;
 pub use crate::cluster::{MAX_NODES, MAX_SLICES_PER_NODE};
 use crate::commands::Warehouse;
 use crate::wire::SqlPort;
+pub use crate::workload::WlmConfig;
+use crate::workload::Workload;
 
 pub struct LeaderOptions<'a> {
     pub dir: &'a Path,
     /// The size of the cluster, which is fixed once it exists.
     pub nodes: u16,
     pub files: FileAccess,
+    /// For the operators that the leader runs itself.
+    pub memory_bytes: usize,
+    pub wlm: WlmConfig,
     /// Becomes the superuser's password if it has none.
     pub password: Option<&'a str>,
 }
@@ -54,11 +61,12 @@ impl Leader {
 
     pub async fn open(options: LeaderOptions<'_>, peers: Arc<Peers>) -> Result<Self> {
         let catalog = Catalog::open(options.dir, options.nodes)?;
+        let budget = Budget::open(options.memory_bytes, vec![options.dir.join("spill")])?;
         let warehouse = Warehouse {
-            cluster: Cluster::new(Arc::clone(&catalog), peers),
+            cluster: Cluster::new(Arc::clone(&catalog), peers, budget),
             catalog,
             files: options.files,
-            sessions: Default::default(),
+            workload: Workload::open(options.dir, options.wlm)?,
         };
         let leader = Self {
             warehouse: Arc::new(warehouse),

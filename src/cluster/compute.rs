@@ -6,13 +6,15 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
-use slipher_compute::Node;
+use slipher_compute::{Lanes, Node};
 use slipher_transport::grpc::Network;
 use slipher_transport::peers::Peers;
 
+use super::memory::{self, MemoryArgs};
 use super::{
     DEFAULT_DATA, announce, cluster_network, cores, listen, required, slice_count, stop_signal,
 };
+use crate::STACK_BYTES;
 use crate::data_dir::{DataDir, Flags};
 
 /// Even a small machine gets this many by default, so that its cluster can grow by moving them.
@@ -35,6 +37,8 @@ pub struct ComputeArgs {
     /// Slices on this node [default: one per core, and at least four]
     #[arg(long, env = "SLIPHER_SLICES", value_name = "S", value_parser = slice_count())]
     slices: Option<u16>,
+    #[command(flatten)]
+    budget: MemoryArgs,
 }
 
 pub async fn compute(args: ComputeArgs) -> Result<ExitCode> {
@@ -46,12 +50,14 @@ pub async fn compute(args: ComputeArgs) -> Result<ExitCode> {
         leader,
         advertise,
         slices,
+        budget,
     } = args;
     let given = Flags {
         listen: address,
         leader,
         advertise,
         slices,
+        memory: budget.memory,
         ..Flags::default()
     };
     let mut data = DataDir::open(&data, "compute", given)?;
@@ -70,7 +76,15 @@ pub async fn compute(args: ComputeArgs) -> Result<ExitCode> {
         .advertise
         .clone()
         .unwrap_or_else(|| bound.to_string());
-    let node = Node::open(&data.path, slices, Peers::remote(Arc::clone(&network)))?;
+    let memory = data
+        .flags
+        .memory
+        .map_or_else(|| memory::default_bytes(1), Ok)?;
+    let (peers, lanes) = (
+        Peers::remote(Arc::clone(&network)),
+        Lanes::start(STACK_BYTES)?,
+    );
+    let node = Node::open(&data.path, slices, memory, peers, lanes)?;
     data.remember()?;
 
     tokio::select! {

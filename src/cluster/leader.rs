@@ -8,8 +8,9 @@ use anyhow::Result;
 use slipher_transport::peers::Peers;
 use tokio_util::sync::CancellationToken;
 
+use super::memory::{self, MemoryArgs};
 use super::{
-    DEFAULT_DATA, DEFAULT_LISTEN, FolderArgs, announce, cluster_network, listen, node_count,
+    DEFAULT_DATA, DEFAULT_LISTEN, PathArgs, announce, cluster_network, listen, node_count,
     open_leader, required, secret, stop_signal, url,
 };
 use crate::data_dir::{DataDir, Flags};
@@ -29,7 +30,9 @@ pub struct LeaderArgs {
     #[arg(long, env = "SLIPHER_NODES", value_name = "N", value_parser = node_count())]
     nodes: Option<u16>,
     #[command(flatten)]
-    folders: FolderArgs,
+    paths: PathArgs,
+    #[command(flatten)]
+    budget: MemoryArgs,
 }
 
 pub async fn leader(args: LeaderArgs) -> Result<ExitCode> {
@@ -39,8 +42,10 @@ pub async fn leader(args: LeaderArgs) -> Result<ExitCode> {
         nodes: args.nodes,
         listen: args.listen,
         cluster_listen: args.cluster_listen,
-        import_dir: args.folders.import_dir,
-        s3_dir: args.folders.s3_dir,
+        import_dir: args.paths.import_dir,
+        s3_dir: args.paths.s3_dir,
+        wlm: args.paths.wlm,
+        memory: args.budget.memory,
         ..Flags::default()
     };
     let mut data = DataDir::open(&args.data, "leader", given)?;
@@ -54,7 +59,11 @@ pub async fn leader(args: LeaderArgs) -> Result<ExitCode> {
     }
     let password = secret("SLIPHER_PASSWORD");
     let peers = Peers::remote(Arc::clone(&network));
-    let leader = open_leader(&data, None, password.as_deref(), peers).await?;
+    let memory = data
+        .flags
+        .memory
+        .map_or_else(|| memory::default_bytes(1), Ok)?;
+    let leader = open_leader(&data, None, password.as_deref(), memory, peers).await?;
     data.remember()?;
 
     let registering = network.serve_leader(node_port, leader.registrar());

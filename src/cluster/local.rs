@@ -6,15 +6,17 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use slipher_compute::Node;
+use slipher_compute::{Lanes, Node};
 use slipher_transport::peers::Peers;
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
+use super::memory::{self, MemoryArgs};
 use super::{
-    DEFAULT_DATA, DEFAULT_LISTEN, FolderArgs, announce, cores, listen, node_count, open_leader,
+    DEFAULT_DATA, DEFAULT_LISTEN, PathArgs, announce, cores, listen, node_count, open_leader,
     secret, slice_count, stop_signal, url,
 };
+use crate::STACK_BYTES;
 use crate::data_dir::{DataDir, Flags};
 
 #[derive(clap::Args)]
@@ -32,7 +34,9 @@ pub struct StartArgs {
     #[arg(long, env = "SLIPHER_SLICES", value_name = "S", value_parser = slice_count())]
     slices: Option<u16>,
     #[command(flatten)]
-    folders: FolderArgs,
+    paths: PathArgs,
+    #[command(flatten)]
+    budget: MemoryArgs,
 }
 
 pub async fn start(args: StartArgs) -> Result<ExitCode> {
@@ -42,8 +46,10 @@ pub async fn start(args: StartArgs) -> Result<ExitCode> {
         listen: args.listen,
         nodes: args.nodes,
         slices: args.slices,
-        import_dir: args.folders.import_dir,
-        s3_dir: args.folders.s3_dir,
+        import_dir: args.paths.import_dir,
+        s3_dir: args.paths.s3_dir,
+        wlm: args.paths.wlm,
+        memory: args.budget.memory,
         password: secret("SLIPHER_PASSWORD"),
     })
     .await?;
@@ -61,6 +67,8 @@ pub struct LocalOptions {
     pub slices: Option<u16>,
     pub import_dir: Option<PathBuf>,
     pub s3_dir: Option<PathBuf>,
+    pub wlm: Option<PathBuf>,
+    pub memory: Option<usize>,
     pub password: Option<String>,
 }
 
@@ -82,6 +90,8 @@ impl LocalCluster {
             slices,
             import_dir,
             s3_dir,
+            wlm,
+            memory,
             password,
         } = options;
         let given = Flags {
@@ -90,6 +100,8 @@ impl LocalCluster {
             slices,
             import_dir,
             s3_dir,
+            wlm,
+            memory,
             ..Flags::default()
         };
         let mut data = DataDir::open(&data, "start", given)?;
@@ -102,13 +114,17 @@ impl LocalCluster {
             .ok()
             .filter(|_| address.ip().is_loopback());
         let peers = Peers::local();
+        let memory = (data.flags.memory).map_or_else(|| memory::default_bytes(node_count), Ok)?;
+        // The leader only merges results, and works on its system tables.
+        let (password, for_leader) = (password.as_deref(), memory / 4);
         let leader =
-            open_leader(&data, working_dir, password.as_deref(), Arc::clone(&peers)).await?;
+            open_leader(&data, working_dir, password, for_leader, Arc::clone(&peers)).await?;
+        let lanes = Lanes::start(STACK_BYTES)?;
         data.remember()?;
         let mut nodes = Vec::new();
         for number in 0..node_count {
             let dir = data.path.join(format!("node-{number}"));
-            let node = Node::open(&dir, slices, Arc::clone(&peers))?;
+            let node = Node::open(&dir, slices, memory, Arc::clone(&peers), lanes.clone())?;
             let assignment = (leader
                 .registrar()
                 .register(node.registration("this process"))

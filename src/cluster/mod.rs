@@ -3,16 +3,17 @@
 mod compute;
 mod leader;
 mod local;
+mod memory;
 
 use std::io::Write;
 use std::net::SocketAddr;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use clap::builder::RangedI64ValueParser;
 use slipher_common::files::FileAccess;
-use slipher_leader::{Leader, LeaderOptions, MAX_NODES, MAX_SLICES_PER_NODE};
+use slipher_leader::{Leader, LeaderOptions, MAX_NODES, MAX_SLICES_PER_NODE, WlmConfig};
 use slipher_transport::grpc::Network;
 use slipher_transport::peers::Peers;
 use tokio::net::TcpListener;
@@ -26,15 +27,18 @@ use crate::data_dir::DataDir;
 const DEFAULT_DATA: &str = "slipher-data";
 const DEFAULT_LISTEN: &str = "127.0.0.1:5439";
 
-/// The folders that COPY reads. Every node must see them at the same path.
+/// What a leader reads. Every node must see the folders at the same path.
 #[derive(clap::Args)]
-struct FolderArgs {
+struct PathArgs {
     /// The only folder that COPY FROM '/path' may read
     #[arg(long, env = "SLIPHER_IMPORT_DIR", value_name = "DIR")]
     import_dir: Option<PathBuf>,
     /// Serve s3://bucket/key from DIR/bucket/key, ignoring credentials
     #[arg(long, env = "SLIPHER_S3_DIR", value_name = "DIR")]
     s3_dir: Option<PathBuf>,
+    /// The query queues, as JSON [default: one of five slots, and a fast lane]
+    #[arg(long, env = "SLIPHER_WLM", value_name = "FILE")]
+    wlm: Option<PathBuf>,
 }
 
 fn node_count() -> RangedI64ValueParser<u16> {
@@ -81,6 +85,7 @@ async fn open_leader(
     data: &DataDir,
     default_import_dir: Option<PathBuf>,
     password: Option<&str>,
+    memory_bytes: usize,
     peers: Arc<Peers>,
 ) -> Result<Leader> {
     let dir = data.path.join("leader");
@@ -98,9 +103,16 @@ async fn open_leader(
             excluded_dir: Some(data.path.clone()),
             s3_dir: data.flags.s3_dir.clone(),
         },
+        memory_bytes,
+        wlm: (data.flags.wlm.as_deref().map(read_wlm).transpose()?).unwrap_or_default(),
         password,
     };
     Ok(Leader::open(options, peers).await?)
+}
+
+fn read_wlm(path: &Path) -> Result<WlmConfig> {
+    let read = || anyhow::Ok(std::fs::read_to_string(path)?.parse()?);
+    read().with_context(|| format!("--wlm \"{}\"", path.display()))
 }
 
 fn url(address: SocketAddr) -> String {

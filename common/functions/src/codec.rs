@@ -10,8 +10,8 @@ use datafusion::functions::all_default_functions;
 use datafusion::functions_aggregate::all_default_aggregate_functions;
 use datafusion::logical_expr::{AggregateUDF, ScalarUDF};
 use serde::{Deserialize, Serialize};
-use slipher_common::SqlError;
 use slipher_common::types::SqlType;
+use slipher_common::{SqlError, SqlState};
 
 use crate::aggregate::Aggregate;
 use crate::arithmetic::Op;
@@ -66,7 +66,11 @@ pub fn encode_scalar(function: &ScalarUDF, out: &mut Vec<u8>) -> Result<()> {
     {
         Origin::DataFusion
     } else {
-        return Err(unknown(function.name()));
+        let message = format!(
+            "{} runs only on the leader, and so over no user's table",
+            function.name()
+        );
+        return Err(SqlError::new(SqlState::FeatureNotSupported, message).into());
     };
     write(&origin, out)
 }

@@ -21,7 +21,11 @@ impl From<SqlError> for ArrowError {
 
 fn find_wrapped(error: &(dyn Error + 'static)) -> Option<SqlError> {
     std::iter::successors(Some(error), |&error| error.source())
-        .find_map(|error| error.downcast_ref::<SqlError>())
+        .find_map(|error| match error.downcast_ref::<std::io::Error>() {
+            // Its `source` skips the error that it wraps.
+            Some(io) => io.get_ref()?.downcast_ref::<SqlError>(),
+            None => error.downcast_ref(),
+        })
         .cloned()
 }
 
@@ -32,9 +36,14 @@ impl From<DataFusionError> for SqlError {
             DataFusionError::NotImplemented(text) => unimplemented(text),
             DataFusionError::Plan(text) => Self::new(SqlState::SyntaxError, text),
             DataFusionError::Execution(text) => Self::new(SqlState::DataException, text),
-            DataFusionError::ResourcesExhausted(text) => {
-                Self::new(SqlState::OutOfMemory, "out of memory").detail(text)
-            }
+            DataFusionError::ResourcesExhausted(text) => Self::new(
+                SqlState::OutOfMemory,
+                "out of memory",
+            )
+            .detail(text)
+            .hint(
+                "Raise --memory or the queue's share of it, or aggregate fewer rows in one group.",
+            ),
             DataFusionError::IoError(error) => Self::new(SqlState::IoError, error.to_string()),
             other => Self::internal(other.message()),
         })

@@ -6,14 +6,12 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use arrow::array::{AsArray, RecordBatch};
+use arrow::array::RecordBatch;
 use async_trait::async_trait;
 use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{DataFusionError, Result, internal_datafusion_err, not_impl_err};
 use datafusion::execution::TaskContext;
-use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
-use datafusion::prelude::SessionConfig;
 use datafusion_distributed::{
     ChannelResolver, CoordinatorToWorkerMsg, ExecuteTaskRequest, GetWorkerInfoRequest,
     GetWorkerInfoResponse, MaybeEncoded, ProducerHead, SetPlanRequest, TaskKey, WorkerChannel,
@@ -24,6 +22,7 @@ use futures::{StreamExt, TryFutureExt, TryStreamExt};
 use parking_lot::Mutex;
 use slipher_common::SqlError;
 use slipher_common::ids::NodeId;
+use slipher_memory::value_bytes;
 use slipher_proto as proto;
 use slipher_proto::fetch_request::Deal;
 use tokio::sync::mpsc;
@@ -46,14 +45,6 @@ pub fn query_uuid(query: u64) -> Uuid {
     Uuid::from_u64_pair(0, query)
 }
 
-pub fn task_key(key: proto::TaskKey) -> TaskKey {
-    TaskKey {
-        query_id: query_uuid(key.query),
-        stage_id: key.stage as usize,
-        task_number: key.task as usize,
-    }
-}
-
 fn wire_key(key: TaskKey) -> proto::TaskKey {
     proto::TaskKey {
         query: key.query_id.as_u64_pair().1,
@@ -62,43 +53,20 @@ fn wire_key(key: TaskKey) -> proto::TaskKey {
     }
 }
 
-pub fn producer_head(deal: Option<Deal>) -> ProducerHead {
-    match deal {
-        None => ProducerHead::None,
-        Some(Deal::BroadcastPartitions(partitions)) => ProducerHead::BroadcastExec {
-            output_partitions: partitions as usize,
-        },
-        Some(Deal::ShufflePartitioning(bytes)) => ProducerHead::RepartitionExec {
-            partitioning: MaybeEncoded::Encoded(bytes),
-        },
-    }
-}
-
-/// A context with no functions registered: [`codec`] finds those that a plan names.
-pub fn task_context(config: SessionConfig, runtime: Arc<RuntimeEnv>) -> Arc<TaskContext> {
-    Arc::new(TaskContext::new(
-        None,
-        String::new(),
-        config,
-        HashMap::new(),
-        HashMap::new(),
-        HashMap::new(),
-        HashMap::new(),
-        runtime,
-    ))
-}
-
 /// How one query reaches its nodes, from the leader or from one of its tasks.
 #[derive(Clone)]
 pub struct QueryLinks {
     pub peers: Arc<Peers>,
     pub nodes: Arc<[Member]>,
     pub profiler: Arc<Profiler>,
+    /// The node that runs the task. Rows from there do not count as moved.
+    pub own_node: Option<NodeId>,
     /// Only the leader starts tasks.
     pub dispatch: Option<Arc<Dispatch>>,
 }
 
 pub struct Dispatch {
+    pub admission: proto::Admission,
     /// Hears at once of a task that fails or whose node is lost. The library would report that
     /// only after the query's last row, which may then never come.
     pub failures: mpsc::UnboundedSender<SqlError>,
@@ -150,6 +118,7 @@ impl Link {
             task_count: request.task_count as u32,
             plan: codec::encode(plan)?,
             nodes: self.query.nodes.iter().map(Into::into).collect(),
+            admission: Some(dispatch.admission),
         };
         self.node.run_task(task, input.boxed()).await
     }
@@ -183,7 +152,7 @@ impl WorkerChannel for Link {
         _headers: HeaderMap,
         request: ExecuteTaskRequest,
         _metrics: ExecutionPlanMetricsSet,
-        context: &Arc<TaskContext>,
+        _context: &Arc<TaskContext>,
     ) -> Result<Vec<BoxStream<'static, Result<RecordBatch>>>> {
         let key = wire_key(request.task_key);
         let deal = match request.producer_head {
@@ -192,21 +161,31 @@ impl WorkerChannel for Link {
                 Some(Deal::BroadcastPartitions(output_partitions as u32))
             }
             ProducerHead::RepartitionExec { partitioning } => {
-                Some(Deal::ShufflePartitioning(partitioning.encode(context)?))
+                let MaybeEncoded::Decoded(partitioning) = partitioning else {
+                    return Err(internal_datafusion_err!("the shuffle is already encoded"));
+                };
+                Some(Deal::ShufflePartitions(
+                    partitioning.partition_count() as u32
+                ))
             }
         };
+        let moves = self.query.own_node != Some(self.node_id);
         let partitions = request.target_partition_start..request.target_partition_end;
         let streams = partitions.map(|partition| {
             let request = proto::FetchRequest {
                 key: Some(key),
                 partition: partition as u32,
-                deal: deal.clone(),
+                deal,
             };
             let node = Arc::clone(&self.node);
             let profiler = Arc::clone(&self.query.profiler);
             async move { node.fetch(request).await }
                 .try_flatten_stream()
-                .inspect_ok(move |batch| profiler.add_moved(key.stage, value_bytes(batch)))
+                .inspect_ok(move |batch| {
+                    if moves {
+                        profiler.add_moved(key.stage, value_bytes(batch));
+                    }
+                })
                 .map_err(DataFusionError::from)
                 .boxed()
         });
@@ -216,17 +195,4 @@ impl WorkerChannel for Link {
     async fn get_worker_info(&mut self, _: GetWorkerInfoRequest) -> Result<GetWorkerInfoResponse> {
         not_impl_err!("releases are compared when a node joins")
     }
-}
-
-/// The size of a batch's values, without the buffers that it merely shares with others.
-fn value_bytes(batch: &RecordBatch) -> usize {
-    let columns = batch.columns().iter().map(|column| {
-        let width = column.data_type().primitive_width();
-        match (width, column.as_string_view_opt()) {
-            (Some(width), _) => width * column.len(),
-            (_, Some(text)) => text.views().inner().len() + text.total_buffer_bytes_used(),
-            _ => column.to_data().get_slice_memory_size().unwrap_or_default(),
-        }
-    });
-    columns.sum()
 }

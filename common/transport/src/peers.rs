@@ -11,49 +11,54 @@ use crate::NodeApi;
 use crate::grpc::{Network, RemoteNode};
 use crate::membership::Member;
 
-pub enum Peers {
-    /// Every node is in this process, by its holder id.
-    Local(Mutex<HashMap<Uuid, Weak<dyn NodeApi>>>),
-    /// One connection to each node, made when first needed and again after a failure.
-    Remote {
-        network: Arc<Network>,
-        nodes: Mutex<HashMap<Uuid, Arc<RemoteNode>>>,
-    },
+pub struct Peers {
+    /// The nodes in this process, by their holder id.
+    local: Mutex<HashMap<Uuid, Weak<dyn NodeApi>>>,
+    /// `None` if those are all the nodes.
+    network: Option<Arc<Network>>,
+    /// One connection to each other node, made when first needed and again after a failure.
+    remote: Mutex<HashMap<Uuid, Arc<RemoteNode>>>,
 }
 
 impl Peers {
     pub fn local() -> Arc<Self> {
-        Arc::new(Self::Local(Mutex::default()))
+        Self::over(None)
     }
 
     pub fn remote(network: Arc<Network>) -> Arc<Self> {
-        let nodes = Mutex::default();
-        Arc::new(Self::Remote { network, nodes })
+        Self::over(Some(network))
     }
 
-    /// Lets the others in this process call `node` for as long as it lives.
+    fn over(network: Option<Arc<Network>>) -> Arc<Self> {
+        Arc::new(Self {
+            local: Mutex::default(),
+            network,
+            remote: Mutex::default(),
+        })
+    }
+
+    /// Lets this process call `node` directly for as long as it lives.
     pub fn announce(&self, holder: Uuid, node: Weak<dyn NodeApi>) {
-        if let Self::Local(nodes) = self {
-            nodes.lock().insert(holder, node);
-        }
+        self.local.lock().insert(holder, node);
     }
 
     pub fn get(&self, member: &Member) -> Result<Arc<dyn NodeApi>> {
-        match self {
-            Self::Local(nodes) => {
-                let node = nodes.lock().get(&member.holder).and_then(Weak::upgrade);
-                let stopped = || SqlError::new(SqlState::SystemError, format!("{member} stopped"));
-                node.ok_or_else(stopped)
-            }
-            Self::Remote { network, nodes } => {
-                let mut nodes = nodes.lock();
-                let node = match nodes.get(&member.holder) {
-                    Some(node) if node.member() == member => Arc::clone(node),
-                    _ => Arc::new(RemoteNode::new(network, member.clone())?),
-                };
-                nodes.insert(member.holder, Arc::clone(&node));
-                Ok(node)
-            }
+        if let Some(node) = self
+            .local
+            .lock()
+            .get(&member.holder)
+            .and_then(Weak::upgrade)
+        {
+            return Ok(node);
         }
+        let stopped = || SqlError::new(SqlState::SystemError, format!("{member} stopped"));
+        let network = self.network.as_ref().ok_or_else(stopped)?;
+        let mut nodes = self.remote.lock();
+        let node = match nodes.get(&member.holder) {
+            Some(node) if node.member() == member => Arc::clone(node),
+            _ => Arc::new(RemoteNode::new(network, member.clone())?),
+        };
+        nodes.insert(member.holder, Arc::clone(&node));
+        Ok(node)
     }
 }

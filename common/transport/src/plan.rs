@@ -2,25 +2,27 @@
 
 use std::fmt;
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use arrow::datatypes::SchemaRef;
 use datafusion::common::tree_node::{TreeNodeIterator, TreeNodeRecursion};
-use datafusion::common::{Result, internal_err};
+use datafusion::common::{Result, internal_datafusion_err, internal_err};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
-use datafusion::physical_expr::{EquivalenceProperties, PhysicalExpr};
-use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType};
-use datafusion::physical_plan::{
-    DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PlanProperties,
-};
+use datafusion::physical_expr::PhysicalExpr;
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties};
+use futures::StreamExt;
 use serde::{Deserialize, Serialize};
 use slipher_common::ids::{KeyFilterId, QueryId, SliceId};
 use slipher_common::load::LoadSpec;
 use slipher_common::spec::{IdentitySpec, MarkSpec, ScanSpec, WriteSpec};
+use slipher_common::stream::{task_context, unordered};
 use slipher_common::unnest::Iteration;
 use slipher_functions::window::Calls;
+use slipher_memory::{BoundedJoin, Holder, Share, compact_stream};
 
-use crate::{profile, window};
+use crate::profile::{self, Profiler};
+use crate::window;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Spec {
@@ -43,10 +45,6 @@ pub enum Spec {
     Identity(IdentitySpec),
     /// Passes on a join's build side, and publishes the keys in these columns to the scans.
     BuildKeyFilters(Vec<(KeyFilterId, usize)>),
-    /// Starts its input only once rows are asked for, when the key filters above are ready.
-    Deferred,
-    /// Hands its input to a join in pieces small enough for the join to be interrupted.
-    Paced,
     /// Repeats each row for each item of its column `source`, which gives way to the item and its key.
     Unnest {
         source: usize,
@@ -69,16 +67,41 @@ pub enum Spec {
         recursion: QueryId,
         rounds: Range<u32>,
     },
-    /// Adds a column for each call to rows that are sorted by the window's keys. The leader can
-    /// run this one too.
+    // The leader can run the rest too.
+    /// Adds a column for each call to rows that are sorted by the window's keys.
     Window(Calls),
     /// Passes on its input, but not what is known of it: its order, and its constant or equal
-    /// columns. The leader can run this one too.
+    /// columns.
     Opaque,
-    /// Counts rows and time for one step of EXPLAIN ANALYZE. The leader can run this one too.
+    /// Counts the rows and the time of one step.
     Meter {
         step: u32,
     },
+    /// Gives its input memory and disk of its own.
+    Workspace(Workspace),
+    /// As `Workspace`, for an input that is a join, which then spills.
+    Join(Workspace),
+    /// Passes on its input in batches that pin little more memory than they use. A sort would
+    /// count a buffer again for each batch that shares it.
+    Compact,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Workspace {
+    pub holder: Holder,
+    /// The step that the use is put down to.
+    pub step: u32,
+}
+
+impl Workspace {
+    fn enter(self, partition: usize, context: &TaskContext) -> Result<Arc<TaskContext>> {
+        let config = context.session_config();
+        let share = (config.get_extension::<Share>())
+            .ok_or_else(|| internal_datafusion_err!("the task has no memory"))?;
+        let usage = Profiler::of(context)?.usage_of(self.step);
+        let runtime = share.workspace(self.holder, partition, usage)?;
+        Ok(task_context(config.clone(), runtime))
+    }
 }
 
 /// A plan node that a compute node replaces with the operator for its [`Spec`].
@@ -88,16 +111,8 @@ pub struct SpecExec {
     pub exprs: Vec<Arc<dyn PhysicalExpr>>,
     pub input: Option<Arc<dyn ExecutionPlan>>,
     properties: Arc<PlanProperties>,
-}
-
-/// The properties of rows in no known order.
-pub fn unordered(schema: SchemaRef, partitions: usize) -> Arc<PlanProperties> {
-    Arc::new(PlanProperties::new(
-        EquivalenceProperties::new(schema),
-        Partitioning::UnknownPartitioning(partitions),
-        EmissionType::Incremental,
-        Boundedness::Bounded,
-    ))
+    /// What the partitions of a [`Spec::Join`] share.
+    join: OnceLock<Arc<BoundedJoin>>,
 }
 
 impl SpecExec {
@@ -107,6 +122,7 @@ impl SpecExec {
             exprs: Vec::new(),
             input: None,
             properties: unordered(schema, partitions),
+            join: OnceLock::new(),
         }
     }
 
@@ -126,6 +142,7 @@ impl SpecExec {
             exprs: Vec::new(),
             properties: Arc::clone(input.properties()),
             input: Some(input),
+            join: OnceLock::new(),
         }
     }
 
@@ -156,8 +173,6 @@ impl ExecutionPlan for SpecExec {
             Spec::Mark(_) => "Mark",
             Spec::Identity(_) => "Identity",
             Spec::BuildKeyFilters(_) => "BuildKeyFilters",
-            Spec::Deferred => "Deferred",
-            Spec::Paced => "Paced",
             Spec::Unnest { .. } => "Unnest",
             Spec::Series { .. } => "Series",
             Spec::HoldRounds(_) => "HoldRounds",
@@ -166,6 +181,9 @@ impl ExecutionPlan for SpecExec {
             Spec::Window(_) => "Window",
             Spec::Opaque => "Opaque",
             Spec::Meter { .. } => "Meter",
+            Spec::Workspace(_) => "Workspace",
+            Spec::Join(_) => "Join",
+            Spec::Compact => "Compact",
         }
     }
 
@@ -190,6 +208,7 @@ impl ExecutionPlan for SpecExec {
     ) -> Result<Arc<dyn ExecutionPlan>> {
         Ok(Arc::new(Self {
             input: children.pop(),
+            join: OnceLock::new(),
             ..Arc::unwrap_or_clone(self)
         }))
     }
@@ -199,13 +218,32 @@ impl ExecutionPlan for SpecExec {
         partition: usize,
         context: Arc<TaskContext>,
     ) -> Result<SendableRecordBatchStream> {
+        let adapt = |batches| Box::pin(RecordBatchStreamAdapter::new(self.schema(), batches));
         match (&*self.spec, &self.input) {
             (Spec::Window(calls), Some(input)) => {
                 let rows = input.execute(partition, Arc::clone(&context))?;
-                Ok(window::evaluate(self, calls, rows, &context))
+                Ok(window::evaluate(self, calls, rows, context))
             }
             (Spec::Opaque, Some(input)) => input.execute(partition, context),
             (Spec::Meter { step }, Some(input)) => profile::meter(*step, input, partition, context),
+            (Spec::Workspace(workspace), Some(input)) => {
+                input.execute(partition, workspace.enter(partition, &context)?)
+            }
+            (Spec::Join(workspace), Some(input)) => {
+                let join = BoundedJoin::of(input)?;
+                let join = self.join.get_or_init(|| Arc::new(join));
+                Ok(adapt(join.execute(
+                    partition,
+                    workspace.enter(partition, &context)?,
+                )?))
+            }
+            (Spec::Compact, Some(input)) => {
+                let rows = context.session_config().batch_size();
+                Ok(adapt(compact_stream(
+                    input.execute(partition, context)?.boxed(),
+                    rows,
+                )))
+            }
             _ => internal_err!("{} runs only on a compute node", self.name()),
         }
     }

@@ -1,5 +1,6 @@
-//! The measurements behind EXPLAIN ANALYZE.
+//! The measurements behind EXPLAIN ANALYZE and the history.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::task::Poll;
 use std::time::Instant;
@@ -11,22 +12,30 @@ use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use futures::StreamExt;
 use parking_lot::Mutex;
 use slipher_common::spec::metric;
+use slipher_memory::Usage;
 use slipher_proto::Profile;
 
 /// Collects one task's profile or, on the leader, the whole query's.
 #[derive(Debug, Default)]
-pub struct Profiler(Mutex<Profile>);
+pub struct Profiler {
+    profile: Mutex<Profile>,
+    /// The memory and disk of the steps that run in this process.
+    usage: Mutex<HashMap<u32, Arc<Usage>>>,
+}
 
 impl Profiler {
     pub fn add_moved(&self, stage: u32, bytes: usize) {
-        *self.0.lock().moved_bytes.entry(stage).or_default() += bytes as u64;
+        *self.profile.lock().moved_bytes.entry(stage).or_default() += bytes as u64;
     }
 
     /// Adds a task that ran beside the others: counts add up, and the time is the slowest's.
     pub fn merge(&self, task: Profile) {
-        let mut profile = self.0.lock();
+        let mut profile = self.profile.lock();
         for (stage, bytes) in task.moved_bytes {
             *profile.moved_bytes.entry(stage).or_default() += bytes;
+        }
+        for (stage, bytes) in task.spilled_bytes {
+            *profile.spilled_bytes.entry(stage).or_default() += bytes;
         }
         for (step, theirs) in task.steps {
             let ours = profile.steps.entry(step).or_default();
@@ -34,11 +43,29 @@ impl Profiler {
             ours.nanos = ours.nanos.max(theirs.nanos);
             ours.zones_read += theirs.zones_read;
             ours.zones_skipped += theirs.zones_skipped;
+            ours.peak_bytes += theirs.peak_bytes;
+            ours.spilled_bytes += theirs.spilled_bytes;
         }
     }
 
-    pub fn take(&self) -> Profile {
-        std::mem::take(&mut self.0.lock())
+    pub(crate) fn usage_of(&self, step: u32) -> Arc<Usage> {
+        Arc::clone(self.usage.lock().entry(step).or_default())
+    }
+
+    /// What has been measured so far.
+    pub fn profile(&self) -> Profile {
+        let mut profile = self.profile.lock().clone();
+        for (&step, usage) in self.usage.lock().iter() {
+            let step = profile.steps.entry(step).or_default();
+            step.peak_bytes += usage.peak_bytes();
+            step.spilled_bytes += usage.spilled_bytes();
+        }
+        profile
+    }
+
+    pub(crate) fn of(context: &TaskContext) -> Result<Arc<Self>> {
+        let profiler = context.session_config().get_extension();
+        profiler.ok_or_else(|| internal_datafusion_err!("the task has no profiler"))
     }
 }
 
@@ -49,8 +76,7 @@ pub(crate) fn meter(
     partition: usize,
     context: Arc<TaskContext>,
 ) -> Result<SendableRecordBatchStream> {
-    let profiler = (context.session_config().get_extension::<Profiler>())
-        .ok_or_else(|| internal_datafusion_err!("the task has no profiler"))?;
+    let profiler = Profiler::of(&context)?;
     let operator = Arc::clone(input);
     let mut batches = input.execute(partition, context)?;
     let mut started = None;
@@ -59,7 +85,7 @@ pub(crate) fn meter(
         let next = std::task::ready!(batches.poll_next_unpin(waker));
         let metrics = operator.metrics().unwrap_or_default();
         let total = |name| metrics.sum_by_name(name).map_or(0, |sum| sum.as_usize()) as u64;
-        let mut profile = profiler.0.lock();
+        let mut profile = profiler.profile.lock();
         let step = profile.steps.entry(step).or_default();
         if let Some(Ok(batch)) = &next {
             step.rows += batch.num_rows() as u64;

@@ -1,8 +1,9 @@
 //! Runs a window's calls over one sorted stream, on a node or on the leader.
 
+use std::sync::Arc;
+
 use arrow::array::RecordBatch;
 use datafusion::common::Result;
-use datafusion::execution::memory_pool::MemoryConsumer;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
@@ -15,17 +16,19 @@ pub fn evaluate(
     node: &SpecExec,
     calls: &Calls,
     input: SendableRecordBatchStream,
-    context: &TaskContext,
+    context: Arc<TaskContext>,
 ) -> SendableRecordBatchStream {
-    let memory = MemoryConsumer::new("Window").register(context.memory_pool());
-    let mut evaluator = Evaluator::new(calls.clone(), node.exprs.clone(), node.schema());
+    let mut evaluator = Evaluator::new(calls.clone(), node.exprs.clone(), node.schema(), context);
     let step = move |batch: Option<Result<RecordBatch>>| -> Result<_> {
         let ready = match batch {
             Some(batch) => evaluator.push(&batch?)?,
             None => evaluator.finish()?,
         };
-        memory.try_resize(evaluator.held_bytes())?;
-        Ok(stream::iter(ready).map(Ok))
+        // A long partition has any number of batches, with no scan to pause between them.
+        Ok(stream::iter(ready).then(|batch| async {
+            tokio::task::yield_now().await;
+            Ok(batch?)
+        }))
     };
     let input = input.map(Some).chain(stream::iter([None]));
     let schema = node.schema();

@@ -7,12 +7,12 @@ use arrow::datatypes::{ArrowPrimitiveType, DataType, Int32Type, Int64Type, Schem
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 use futures::{StreamExt, TryStreamExt};
 use slipher_common::spec::IdentitySpec;
+use slipher_common::stream::unordered;
 use slipher_common::table::Progression;
 use slipher_common::{Result, SqlError, SqlState};
 use slipher_transport::Sequences;
-use slipher_transport::plan::unordered;
 
-use super::stream::StreamExec;
+use slipher_common::stream::StreamExec;
 
 pub fn identity(
     input: Arc<dyn ExecutionPlan>,

@@ -4,12 +4,10 @@ pub mod delete;
 pub mod identity;
 pub mod key_filter;
 pub mod load;
-pub mod pace;
 pub mod rounds;
 pub mod route;
 pub mod rows;
 pub mod scan;
-pub mod stream;
 #[cfg(test)]
 mod testing;
 pub mod unnest;

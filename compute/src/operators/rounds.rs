@@ -9,18 +9,24 @@ use arrow::compute::concat_batches;
 use arrow::datatypes::SchemaRef;
 use datafusion::common::Result;
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::{StreamExt, stream};
 use parking_lot::Mutex;
 use slipher_common::ids::QueryId;
+use slipher_common::stream::unordered;
 use slipher_common::{SqlError, SqlState};
-use slipher_transport::plan::unordered;
+use slipher_memory::{Store, Stored};
 
-use super::stream::StreamExec;
+use slipher_common::stream::StreamExec;
 
 const BATCH_ROWS: usize = 8192;
 
-/// Each batch with the round that added it, in the order of the rounds.
-type Saved = Mutex<Vec<(u32, RecordBatch)>>;
+struct Rounds {
+    store: Store,
+    /// Each batch with the round that added it, in the order of the rounds.
+    batches: Vec<(u32, Stored)>,
+}
+
+type Saved = Mutex<Rounds>;
 
 /// A node's recursions. Each lasts as long as the task that holds it.
 #[derive(Default)]
@@ -28,8 +34,14 @@ pub struct Recursions(Mutex<HashMap<QueryId, Weak<Saved>>>);
 
 impl Recursions {
     /// Makes room for a recursion, until the returned plan, which has no rows, is dropped.
-    pub fn hold(&self, recursion: QueryId, schema: SchemaRef) -> Arc<dyn ExecutionPlan> {
-        let saved = Arc::new(Saved::default());
+    pub fn hold(
+        &self,
+        recursion: QueryId,
+        store: Store,
+        schema: SchemaRef,
+    ) -> Arc<dyn ExecutionPlan> {
+        let batches = Vec::new();
+        let saved = Arc::new(Mutex::new(Rounds { store, batches }));
         let mut held = self.0.lock();
         held.retain(|_, saved| saved.strong_count() > 0);
         held.insert(recursion, Arc::downgrade(&saved));
@@ -71,7 +83,9 @@ impl Recursions {
                 let sizes = batches.map(move |batch| {
                     let batch = batch?;
                     let rows = UInt64Array::from(vec![batch.num_rows() as u64]);
-                    saved.lock().push((round, batch));
+                    let mut saved = saved.lock();
+                    let stored = saved.store.keep(&batch)?;
+                    saved.batches.push((round, stored));
                     Ok(RecordBatch::try_new(
                         Arc::clone(&schema),
                         vec![Arc::new(rows)],
@@ -91,16 +105,16 @@ impl Recursions {
         partitions: usize,
     ) -> Result<Arc<dyn ExecutionPlan>> {
         let saved = self.get(recursion)?;
-        let saved = saved.lock();
+        let saved = &saved.lock().batches;
         let position = |round| saved.partition_point(|(saved, _)| *saved < round);
         // A long recursion saves a great many tiny batches.
-        let (mut groups, mut rows) = (Vec::<Vec<RecordBatch>>::new(), BATCH_ROWS);
+        let (mut groups, mut rows) = (Vec::<Vec<Stored>>::new(), BATCH_ROWS);
         for (_, batch) in &saved[position(rounds.start)..position(rounds.end)] {
             if rows >= BATCH_ROWS {
                 groups.push(Vec::new());
                 rows = 0;
             }
-            rows += batch.num_rows();
+            rows += batch.rows();
             groups
                 .last_mut()
                 .into_iter()
@@ -117,8 +131,14 @@ impl Recursions {
                     .cloned()
                     .collect();
                 let schema = Arc::clone(&schema);
-                let batches = stream::iter(mine).map(move |group| concat_batches(&schema, &group));
-                Ok(batches.map_err(Into::into).boxed())
+                let batches = stream::iter(mine).map(move |group| {
+                    let group = group.iter().map(Stored::load);
+                    Ok(concat_batches(
+                        &schema,
+                        &group.collect::<Result<Vec<_>>>()?,
+                    )?)
+                });
+                Ok(batches.boxed())
             },
         ))
     }

@@ -16,9 +16,9 @@ use futures::StreamExt;
 use slipher_common::distribution;
 use slipher_common::ids::SliceId;
 use slipher_common::row_id::RowId;
-use slipher_transport::plan::unordered;
+use slipher_common::stream::unordered;
 
-use super::stream::StreamExec;
+use slipher_common::stream::StreamExec;
 
 /// How a row's slice is chosen.
 pub enum Rule {

@@ -1,4 +1,4 @@
-//! Small operators that need no slice.
+//! Rows that are made up rather than read.
 
 use std::sync::Arc;
 
@@ -8,17 +8,11 @@ use arrow::datatypes::SchemaRef;
 use datafusion::common::Result;
 use datafusion::physical_plan::ExecutionPlan;
 use futures::{StreamExt, stream};
-use slipher_transport::plan::unordered;
+use slipher_common::stream::unordered;
 
-use super::stream::StreamExec;
+use slipher_common::stream::StreamExec;
 
 const BATCH_ROWS: usize = 8192;
-
-/// Starts `input` only when its first rows are asked for.
-pub fn deferred(input: Arc<dyn ExecutionPlan>) -> Arc<dyn ExecutionPlan> {
-    let properties = Arc::clone(input.properties());
-    StreamExec::over("Deferred", input, properties, |_, batches| batches)
-}
 
 /// `generate_series`, in as many columns as `schema` has: one, or none for a count.
 pub fn series(start: i64, stop: i64, step: i64, schema: SchemaRef) -> Arc<dyn ExecutionPlan> {

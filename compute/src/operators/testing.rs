@@ -6,10 +6,12 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use arrow::array::{AsArray, RecordBatch};
 use arrow::compute::concat_batches;
 use datafusion::datasource::memory::MemorySourceConfig;
+use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::physical_plan::{ExecutionPlan, collect_partitioned};
 use slipher_common::Result;
 use slipher_common::ids::{ColumnId, Epoch, QueryId, SliceId};
 use slipher_common::spec::{ScanSpec, SegmentRead, WriteReport, WriteSpec};
+use slipher_common::stream::task_context;
 use slipher_common::table::{Column, ColumnSource, SegmentFile, schema_of};
 use slipher_common::types::SqlType;
 
@@ -19,6 +21,7 @@ use crate::slice::Slice;
 pub struct Node {
     pub slices: Vec<Arc<Slice>>,
     pub columns: Vec<Column>,
+    memory_bytes: usize,
     queries: AtomicU64,
     _dir: tempfile::TempDir,
 }
@@ -32,7 +35,7 @@ impl Node {
                 dir.path().join(format!("slices/{id}")),
                 dir.path().join("all"),
             );
-            Slice::open(SliceId(id), own, shared, memory_bytes).unwrap()
+            Slice::open(SliceId(id), own, shared, memory_bytes / 4).unwrap()
         };
         let column = |(id, &(name, sql_type)): (u32, &(&str, SqlType))| Column {
             id: ColumnId(id),
@@ -43,6 +46,7 @@ impl Node {
         Self {
             slices: (0..slices).map(slice).collect(),
             columns: (1..).zip(columns).map(column).collect(),
+            memory_bytes,
             queries: AtomicU64::new(0),
             _dir: dir,
         }
@@ -67,13 +71,11 @@ impl Node {
             replicated,
             deletes: None,
         };
-        let output = run(Arc::new(WriteExec::try_new(
-            source(input),
-            spec,
-            self.slices.clone(),
-            Arc::default(),
-        )?))
-        .await?;
+        let plan = WriteExec::try_new(source(input), spec, self.slices.clone(), Arc::default())?;
+        let runtime = RuntimeEnvBuilder::new().with_memory_limit(self.memory_bytes, 1.0);
+        let context = task_context(Default::default(), runtime.build_arc()?);
+        let output = collect_partitioned(Arc::new(plan), context).await?;
+        let output = concat_batches(&WriteReport::schema(), output.iter().flatten())?;
         let reports = output.column(0).as_binary::<i32>().iter();
         Ok(reports
             .map(|bytes| postcard::from_bytes(bytes.unwrap()).unwrap())

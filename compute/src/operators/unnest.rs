@@ -15,11 +15,11 @@ use datafusion::common::Result;
 use datafusion::physical_plan::ExecutionPlan;
 use futures::{StreamExt, TryStreamExt, stream};
 use slipher_common::json::{Items, Json, Kind};
+use slipher_common::stream::unordered;
 use slipher_common::unnest::Iteration;
 use slipher_transport::malformed;
-use slipher_transport::plan::unordered;
 
-use super::stream::StreamExec;
+use slipher_common::stream::StreamExec;
 
 const PIECE_ROWS: usize = 8192;
 const PIECE_BYTES: usize = 4 << 20;

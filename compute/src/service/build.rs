@@ -4,12 +4,14 @@ use std::fmt;
 use std::sync::Arc;
 
 use datafusion::common::Result;
+use datafusion::execution::TaskContext;
 use datafusion::physical_plan::ExecutionPlan;
 use futures::StreamExt;
 use futures::stream::BoxStream;
 use parking_lot::Mutex;
 use slipher_common::load::{Chunk, LoadSpec};
 use slipher_common::{SqlError, SqlState};
+use slipher_memory::{Budget, Store};
 use slipher_transport::codec::Operators;
 use slipher_transport::plan::{Spec, SpecExec};
 use slipher_transport::{Sequences, TaskInput, malformed};
@@ -24,7 +26,7 @@ use crate::operators::route::Rule;
 use crate::operators::scan::ScanExec;
 use crate::operators::unnest::unnest;
 use crate::operators::write::WriteExec;
-use crate::operators::{pace, route, rows};
+use crate::operators::{route, rows};
 use crate::slice::Slice;
 
 const CHUNKS_IN_FLIGHT: usize = 2;
@@ -43,6 +45,7 @@ pub struct Shared {
 pub struct Resources {
     pub slices: Vec<Arc<Slice>>,
     pub sequences: Arc<dyn Sequences>,
+    pub budget: Arc<Budget>,
 }
 
 /// Builds the operators of one task.
@@ -51,6 +54,7 @@ pub struct NodeOperators {
     sequences: Arc<dyn Sequences>,
     shared: Arc<Shared>,
     recursions: Arc<Recursions>,
+    context: Arc<TaskContext>,
     /// To each slice's parser, if the task loads from STDIN.
     parsers: Mutex<Vec<ChunkSender>>,
 }
@@ -63,15 +67,19 @@ impl fmt::Debug for NodeOperators {
 
 impl NodeOperators {
     pub fn new(
-        Resources { slices, sequences }: Resources,
+        Resources {
+            slices, sequences, ..
+        }: Resources,
         shared: Arc<Shared>,
         recursions: Arc<Recursions>,
+        context: Arc<TaskContext>,
     ) -> Self {
         Self {
             slices,
             sequences,
             shared,
             recursions,
+            context,
             parsers: Mutex::default(),
         }
     }
@@ -162,21 +170,24 @@ impl Operators for NodeOperators {
             Spec::RouteToOwners { tokens, keepers } => {
                 route::route(input()?, Rule::Owner(keepers), tokens, schema)
             }
-            Spec::Deferred => rows::deferred(input()?),
-            Spec::Paced => pace::paced(input()?),
             Spec::Unnest { source, iteration } => unnest(input()?, source, iteration, schema),
             Spec::Series { start, stop, step } => rows::series(start, stop, step, schema),
-            Spec::HoldRounds(recursion) => self.recursions.hold(recursion, schema),
+            Spec::HoldRounds(recursion) => {
+                self.recursions
+                    .hold(recursion, Store::new(&self.context), schema)
+            }
             Spec::SaveRound { recursion, round } => {
                 self.recursions.save(input()?, recursion, round, schema)?
             }
             Spec::ReadRounds { recursion, rounds } => self
                 .recursions
                 .read(recursion, rounds, schema, partitions)?,
-            spec @ (Spec::Window(_) | Spec::Opaque) => {
+            spec @ (Spec::Window(_) | Spec::Opaque | Spec::Join(_)) => {
                 Arc::new(SpecExec::over(input()?, spec, schema).with_exprs(exprs))
             }
-            meter @ Spec::Meter { .. } => Arc::new(SpecExec::passing_on(input()?, meter)),
+            spec @ (Spec::Meter { .. } | Spec::Workspace(_) | Spec::Compact) => {
+                Arc::new(SpecExec::passing_on(input()?, spec))
+            }
         })
     }
 }

@@ -2,6 +2,7 @@
 
 mod build;
 mod identity;
+mod lanes;
 mod stage;
 mod tasks;
 
@@ -13,6 +14,7 @@ use async_trait::async_trait;
 use futures::stream::BoxStream;
 use slipher_common::ids::FileId;
 use slipher_common::{Result, SqlError};
+use slipher_memory::Budget;
 use slipher_proto as proto;
 use slipher_transport::membership::{Assignment, RELEASE, Registration};
 use slipher_transport::peers::Peers;
@@ -22,14 +24,13 @@ use uuid::Uuid;
 
 use self::build::Resources;
 use self::identity::Identity;
+pub use self::lanes::Lanes;
 use self::tasks::Tasks;
 use crate::slice::Slice;
 
-/// What a slice may spend on its cache and its write buffers.
-const SLICE_MEMORY_BYTES: usize = 1 << 30;
-
 pub struct Node {
     dir: PathBuf,
+    memory_bytes: usize,
     identity: parking_lot::Mutex<Identity>,
     /// Calls that arrive before a leader has assigned the slices wait.
     resources: SetOnce<Resources>,
@@ -38,12 +39,19 @@ pub struct Node {
 
 impl Node {
     /// Opens the node stored in `dir`, or makes a new one with `slices` slices.
-    pub fn open(dir: &Path, slices: u16, peers: Arc<Peers>) -> Result<Arc<Self>> {
+    pub fn open(
+        dir: &Path,
+        slices: u16,
+        memory_bytes: usize,
+        peers: Arc<Peers>,
+        lanes: Lanes,
+    ) -> Result<Arc<Self>> {
         let node = Arc::new(Self {
             dir: dir.to_owned(),
+            memory_bytes,
             identity: Identity::open(dir, slices)?.into(),
             resources: SetOnce::new(),
-            tasks: Tasks::new(Arc::clone(&peers), dir.join("spill"))?,
+            tasks: Tasks::new(Arc::clone(&peers), lanes),
         });
         peers.announce(node.holder(), Arc::downgrade(&node) as _);
         Ok(node)
@@ -69,13 +77,20 @@ impl Node {
     pub fn adopt(&self, assignment: &Assignment, sequences: Arc<dyn Sequences>) -> Result<()> {
         self.identity.lock().adopt(&self.dir, assignment)?;
         if !self.resources.initialized() {
-            let slices = assignment.node.slices.iter().map(|&id| {
-                let dir = self.dir.join(format!("slice-{id}"));
-                Slice::open(id, dir, self.dir.join("replicated"), SLICE_MEMORY_BYTES)
-            });
+            let ids = &assignment.node.slices;
+            let dir_of = |id| self.dir.join(format!("slice-{id}"));
+            let spill_dirs = ids.iter().map(|&id| dir_of(id).join("spill"));
+            let budget = Budget::open(self.memory_bytes, spill_dirs.collect())?;
+            let cache_bytes = budget.cache_bytes_per_slice();
+            let slices = (ids.iter())
+                .map(|&id| Slice::open(id, dir_of(id), self.dir.join("replicated"), cache_bytes));
             let slices = slices.collect::<Result<_>>()?;
             // Only the first assignment counts, and the identity has checked that all agree.
-            let _ = self.resources.set(Resources { slices, sequences });
+            let _ = self.resources.set(Resources {
+                slices,
+                sequences,
+                budget,
+            });
         }
         Ok(())
     }

@@ -1,97 +1,160 @@
-//! The root of a stage: nothing beneath it can outlive its task or fail unnoticed.
-//!
-//! `datafusion-distributed` takes a panic for the end of a stream, so that rows would vanish, and
-//! it keeps a finished task's plan, hash tables and all, until its cache gets round to it.
+//! A node's share of a stage: nothing in it can outlive its task or fail unnoticed.
 
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
+use datafusion::common::Result;
 use datafusion::execution::TaskContext;
-use datafusion::physical_plan::ExecutionPlan;
-use futures::{StreamExt, TryStreamExt, stream};
+use datafusion::physical_plan::repartition::RepartitionExec;
+use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, Partitioning};
+use datafusion_distributed::BroadcastExec;
+use futures::{StreamExt, TryFutureExt, TryStreamExt, stream};
+use parking_lot::Mutex;
+use slipher_common::stream::Batches;
 use slipher_common::{SqlError, SqlState};
-use tokio_util::sync::{CancellationToken, DropGuard, WaitForCancellationFutureOwned};
+use slipher_memory::{Fanout, Store};
+use slipher_proto::fetch_request::Deal;
+use slipher_transport::malformed;
+use tokio::runtime::Handle;
+use tokio::sync::mpsc;
+use tokio_util::sync::CancellationToken;
 
-use crate::operators::stream::{Batches, StreamExec};
+use slipher_common::stream::StreamExec;
 
-/// Owns a stage's plan. Dropping it stops the stage and frees its state.
+type Exec = Arc<dyn ExecutionPlan>;
+
 pub struct Stage {
-    running: Arc<Running>,
-    over: CancellationToken,
-    _on_drop: DropGuard,
+    /// The plan beneath its exchange.
+    rows: Exec,
+    /// As planned, for one node.
+    partitioning: Partitioning,
+    /// For the rows that wait for their readers.
+    exchange_context: Arc<TaskContext>,
+    /// Made for the first reader, which says how many there are.
+    exchange: Mutex<Option<Exchange>>,
+    lane: Handle,
+    pub over: CancellationToken,
 }
 
-struct Running {
-    plan: Arc<dyn ExecutionPlan>,
-    context: Arc<TaskContext>,
-    feeds_broadcast: bool,
+enum Exchange {
+    Shuffle(Exec),
+    /// The stream of each reader that has not come yet.
+    Broadcast(Vec<Option<Batches>>),
 }
 
 impl Stage {
     pub fn new(
-        plan: Arc<dyn ExecutionPlan>,
+        plan: &Exec,
         context: Arc<TaskContext>,
-        feeds_broadcast: bool,
+        exchange_context: Arc<TaskContext>,
+        lane: Handle,
     ) -> Self {
-        let over = CancellationToken::new();
+        let shuffled = plan.downcast_ref().map(RepartitionExec::input);
+        let broadcast = plan.downcast_ref().map(BroadcastExec::input);
+        let rows = Arc::clone(shuffled.or(broadcast).unwrap_or(plan));
         Self {
-            running: Arc::new(Running {
-                plan,
-                context,
-                feeds_broadcast,
-            }),
-            _on_drop: over.clone().drop_guard(),
-            over,
+            rows: guarded(rows, context, broadcast.is_some()),
+            partitioning: plan.output_partitioning().clone(),
+            exchange_context,
+            exchange: Mutex::default(),
+            lane,
+            over: CancellationToken::new(),
         }
     }
 
-    pub fn over(&self) -> WaitForCancellationFutureOwned {
-        self.over.clone().cancelled_owned()
+    /// Runs a partition in the stage's lane, one batch ahead of its reader. The stream ends with
+    /// an error, never quietly, if the task ends first.
+    pub fn fetch(
+        self: Arc<Self>,
+        partition: usize,
+        deal: Option<Deal>,
+    ) -> slipher_transport::Batches {
+        let (sender, receiver) = mpsc::channel(1);
+        let (lane, over) = (self.lane.clone(), self.over.clone());
+        lane.spawn(async move {
+            let send_all = async {
+                let opened = async { self.open(partition, deal) };
+                let mut batches = opened.try_flatten_stream().boxed();
+                while let Ok(room) = sender.reserve().await {
+                    let next = batches.try_next().await.map_err(SqlError::from);
+                    let is_last = !matches!(next, Ok(Some(_)));
+                    room.send(next);
+                    if is_last {
+                        break;
+                    }
+                }
+            };
+            tokio::select! {
+                biased;
+                () = over.cancelled() => {}
+                () = sender.closed() => {}
+                () = send_all => {}
+            }
+        });
+        let batches = stream::try_unfold(receiver, |mut receiver| async {
+            let ended = || SqlError::new(SqlState::QueryCanceled, "the query has ended");
+            let next = receiver.recv().await.ok_or_else(ended)??;
+            Ok(next.map(|batch| (batch, receiver)))
+        });
+        batches.fuse().boxed()
     }
 
-    /// The node to hand to the worker. It does not keep the plan alive.
-    pub fn root(&self) -> Arc<dyn ExecutionPlan> {
-        let running = Arc::downgrade(&self.running);
-        let over = self.over.clone();
-        let span = tracing::Span::current();
-        let properties = Arc::clone(self.running.plan.properties());
-        StreamExec::leaf("Stage", properties, move |partition| {
-            let Running {
-                plan,
-                context,
-                feeds_broadcast,
-            } = &*running.upgrade().ok_or_else(ended)?;
-            let (plan, context, feeds_broadcast) =
-                (Arc::clone(plan), Arc::clone(context), *feeds_broadcast);
-            let batches = stream::once(async move { plan.execute(partition, context) })
-                .try_flatten()
-                .inspect_ok(move |_| fail_points(feeds_broadcast));
-            let caught = AssertUnwindSafe(batches).catch_unwind().map(|outcome| {
-                outcome.unwrap_or_else(|panic| Err(SqlError::panicked(&*panic).into()))
-            });
-            let span = span.clone();
-            let logged = caught.inspect_err(move |error| {
-                tracing::debug!(parent: &span, %error, partition, "stage failed");
-            });
-            Ok(until(over.clone(), logged.boxed()))
-        })
-    }
-}
-
-/// Ends with an error, never quietly, if the task ends first.
-fn until(over: CancellationToken, batches: Batches) -> Batches {
-    let batches = stream::unfold(Some((over, batches)), |state| async {
-        let (over, mut batches) = state?;
-        match over.run_until_cancelled(batches.next()).await {
-            Some(next) => next.map(|batch| (batch, Some((over, batches)))),
-            None => Some((Err(ended().into()), None)),
+    fn open(&self, partition: usize, deal: Option<Deal>) -> Result<Batches> {
+        let context = Arc::clone(&self.exchange_context);
+        let Some(deal) = deal else {
+            return Ok(self.rows.execute(partition, context)?.boxed());
+        };
+        let mut exchange = self.exchange.lock();
+        let made = exchange.take().map_or_else(|| self.exchange(deal), Ok)?;
+        match exchange.insert(made) {
+            Exchange::Shuffle(shuffle) => Ok(shuffle.execute(partition, context)?.boxed()),
+            Exchange::Broadcast(streams) => {
+                let stream = streams.get_mut(partition).and_then(Option::take);
+                Ok(stream.ok_or_else(|| malformed("fetch"))?)
+            }
         }
-    });
-    batches.fuse().boxed()
+    }
+
+    fn exchange(&self, deal: Deal) -> Result<Exchange> {
+        match (deal, &self.partitioning) {
+            (Deal::ShufflePartitions(count), Partitioning::Hash(key, _)) => {
+                let partitioning = Partitioning::Hash(key.clone(), count as usize);
+                let shuffle = RepartitionExec::try_new(Arc::clone(&self.rows), partitioning)?;
+                Ok(Exchange::Shuffle(Arc::new(shuffle)))
+            }
+            (Deal::ShufflePartitions(_), _) => Err(malformed("fetch").into()),
+            (Deal::BroadcastPartitions(count), _) => {
+                let inputs = self.rows.output_partitioning().partition_count();
+                let mut copies = Vec::new();
+                for input in 0..inputs {
+                    let rows = (self.rows).execute(input, Arc::clone(&self.exchange_context))?;
+                    let store = Store::new(&self.exchange_context);
+                    copies.push(Fanout::split(rows.boxed(), count as usize / inputs, store));
+                }
+                let streams = (0..count as usize).map(|output| copies[output % inputs].pop());
+                Ok(Exchange::Broadcast(streams.collect()))
+            }
+        }
+    }
 }
 
-fn ended() -> SqlError {
-    SqlError::new(SqlState::QueryCanceled, "the query has ended")
+/// Runs `plan` under `context` whoever asks, and turns its panics into errors.
+fn guarded(plan: Exec, context: Arc<TaskContext>, feeds_broadcast: bool) -> Exec {
+    let span = tracing::Span::current();
+    StreamExec::leaf("Stage", Arc::clone(plan.properties()), move |partition| {
+        let (plan, context) = (Arc::clone(&plan), Arc::clone(&context));
+        let batches = stream::once(async move { plan.execute(partition, context) })
+            .try_flatten()
+            .inspect_ok(move |_| fail_points(feeds_broadcast));
+        let caught = AssertUnwindSafe(batches)
+            .catch_unwind()
+            .map(|outcome| outcome.unwrap_or_else(|panic| Err(SqlError::panicked(&*panic).into())));
+        let span = span.clone();
+        let logged = caught.inspect_err(move |error| {
+            tracing::debug!(parent: &span, %error, partition, "stage failed");
+        });
+        Ok(logged.boxed())
+    })
 }
 
 fn fail_points(feeds_broadcast: bool) {

@@ -1,4 +1,4 @@
-//! A slice: a directory of segments and a memory budget.
+//! A slice: a directory of segments and a cache of their blocks.
 //!
 //! The directory only holds files. Which of them belong to a table is for the catalog to say, so
 //! a slice reads no file that a scan has not named. Every method may wait on the disk.
@@ -19,14 +19,10 @@ use slipher_common::table::{DeleteBitmap, SegmentFile};
 use slipher_common::{Result, SqlError};
 use slipher_segment::{Block, ColumnIndex, RowSet, Segment, read_deletes};
 
-/// The cache may take one part in this many of the budget, and so may each writer.
-const BUDGET_PARTS: usize = 4;
-
 pub struct Slice {
     id: SliceId,
     dir: PathBuf,
     replicated_dir: PathBuf,
-    memory_bytes: usize,
     cache: Mutex<Cache>,
 }
 
@@ -37,19 +33,18 @@ impl Slice {
         id: SliceId,
         dir: PathBuf,
         replicated_dir: PathBuf,
-        memory_bytes: usize,
+        cache_bytes: usize,
     ) -> Result<Arc<Self>> {
         for dir in [&dir, &replicated_dir] {
             std::path::absolute(dir)
                 .and_then(|dir| create_dir_durably(&dir))
                 .map_err(failed("create directory", dir))?;
         }
-        let cache = Mutex::new(Cache::new(memory_bytes / BUDGET_PARTS));
+        let cache = Mutex::new(Cache::new(cache_bytes));
         Ok(Arc::new(Self {
             id,
             dir,
             replicated_dir,
-            memory_bytes,
             cache,
         }))
     }
@@ -96,10 +91,6 @@ impl Slice {
             }
         }
         Ok(())
-    }
-
-    pub(crate) fn write_buffer_bytes(&self) -> usize {
-        self.memory_bytes / BUDGET_PARTS
     }
 
     /// Fails if the file exists: a name is written once.

@@ -1,6 +1,7 @@
 //! What the protocol needs from the database behind it.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use arrow::array::RecordBatch;
 use async_trait::async_trait;
@@ -13,7 +14,7 @@ use slipher_common::types::{ResultColumn, SqlType};
 use slipher_common::{Result, SqlError};
 use tokio::sync::mpsc;
 
-use crate::PasswordVerifier;
+use crate::{Control, PasswordVerifier};
 
 /// Admits clients and gives each a session.
 #[async_trait]
@@ -79,6 +80,16 @@ pub trait Session: Send + 'static {
 
     fn transaction_status(&self) -> TransactionStatus;
 
+    /// How long a statement may take, from its start until its last row is sent.
+    fn statement_timeout(&self) -> Option<Duration> {
+        None
+    }
+
+    /// How long the client may stay silent after BEGIN.
+    fn idle_in_transaction_timeout(&self) -> Option<Duration> {
+        None
+    }
+
     /// That of values in text, in results and in parameters.
     fn style(&self) -> Style;
 
@@ -96,6 +107,7 @@ pub struct Login {
     pub parameters: BTreeMap<String, String>,
     /// Unique among live connections.
     pub process_id: i32,
+    pub control: Control,
 }
 
 pub enum Challenge {

@@ -14,8 +14,8 @@ use std::sync::Arc;
 use datafusion::scalar::ScalarValue;
 use pgwire::messages::response::{self, EmptyQueryResponse, ReadyForQuery};
 use pgwire::messages::startup::ParameterStatus;
-use slipher_common::Result;
 use slipher_common::types::SqlType;
+use slipher_common::{Result, SqlError, SqlState};
 
 use crate::interrupt::{Outcome, Stop, catch_panic};
 use crate::values::{Dialect, Formats, describe_columns};
@@ -50,7 +50,7 @@ impl<'a, S: Session> Connection<'a, S> {
     pub async fn run(mut self) -> Outcome<Infallible> {
         self.ready().await?;
         loop {
-            let outcome = match self.wire.request().await? {
+            let outcome = match self.request().await? {
                 Request::Query(sql) => self.query(sql).await,
                 Request::Sync => self.sync().await,
                 Request::Extended(request) => {
@@ -60,7 +60,7 @@ impl<'a, S: Session> Connection<'a, S> {
                     }
                     // The client may have sent more on the assumption that this would work.
                     self.wire.flush().await?;
-                    while !matches!(self.wire.request().await?, Request::Sync) {}
+                    while !matches!(self.request().await?, Request::Sync) {}
                     Ok(())
                 }
                 Request::Flush => {
@@ -73,6 +73,21 @@ impl<'a, S: Session> Connection<'a, S> {
             outcome.or_else(|stop| self.fail(stop))?;
             self.ready().await?;
         }
+    }
+
+    async fn request(&mut self) -> Outcome<Request> {
+        let limit = self.session.idle_in_transaction_timeout();
+        let Some(limit) = limit.filter(|_| self.is_in_block()) else {
+            return self.wire.request().await;
+        };
+        let request = tokio::time::timeout(limit, self.wire.request()).await;
+        request.unwrap_or_else(|_| {
+            let message = "terminating connection due to idle-in-transaction timeout";
+            Err(Stop::Fatal(SqlError::new(
+                SqlState::IdleInTransactionSessionTimeout,
+                message,
+            )))
+        })
     }
 
     async fn query(&mut self, sql: Result<String>) -> Outcome {
@@ -94,6 +109,7 @@ impl<'a, S: Session> Connection<'a, S> {
 
     /// Sends everything but the command tag, which it returns.
     async fn run_whole(&mut self, statement: &S::Statement) -> Outcome<String> {
+        (self.wire.interrupts).start_clock(self.session.statement_timeout());
         match self.execute(statement, Vec::new()).await? {
             Response::Done { tag } => Ok(tag),
             Response::Rows { columns, batches } => {

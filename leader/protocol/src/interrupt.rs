@@ -1,4 +1,5 @@
-//! What can cut a statement short: an error, a panic, a cancel request or a shutdown.
+//! What can cut a statement short: an error, a panic, a cancel request, a timeout, another
+//! session or a shutdown.
 //!
 //! A cancel request arrives on a connection of its own, and names its target by the key that the
 //! target was given at login.
@@ -6,12 +7,16 @@
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+use std::time::Duration;
 
 use futures::FutureExt;
+use futures::future::OptionFuture;
 use parking_lot::Mutex;
 use slipher_common::{Result, SqlError, SqlState};
 use subtle::ConstantTimeEq;
 use tokio::sync::watch;
+use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
 
 pub type Outcome<T = ()> = Result<T, Stop>;
@@ -42,42 +47,94 @@ pub async fn catch_panic<T>(work: impl Future<Output = Result<T>>) -> Result<T> 
     result.unwrap_or_else(|payload| Err(SqlError::panicked(&*payload)))
 }
 
+/// The means to interrupt one connection from outside.
+#[derive(Clone, Debug, Default)]
+pub struct Control {
+    /// Holds the message for the client, if it is not the usual one.
+    cancels: watch::Sender<Option<String>>,
+    termination: CancellationToken,
+    interruption: Arc<Mutex<Option<SqlError>>>,
+}
+
+impl Control {
+    /// Fails the running statement, if there is one.
+    pub fn cancel(&self, message: Option<String>) {
+        self.cancels.send_replace(message);
+    }
+
+    pub fn terminate(&self) {
+        self.termination.cancel();
+    }
+
+    /// What has cut the current statement short. It is known before the work is dropped.
+    pub fn interruption(&self) -> Option<SqlError> {
+        self.interruption.lock().clone()
+    }
+}
+
 /// The signals that one connection listens to.
 pub struct Interrupts {
-    cancels: watch::Receiver<()>,
+    pub control: Control,
+    cancels: watch::Receiver<Option<String>>,
     shutdown: CancellationToken,
+    deadline: Option<Instant>,
 }
 
 impl Interrupts {
-    pub fn new(cancels: watch::Receiver<()>, shutdown: CancellationToken) -> Self {
-        Self { cancels, shutdown }
+    pub fn new(control: Control, shutdown: CancellationToken) -> Self {
+        Self {
+            cancels: control.cancels.subscribe(),
+            control,
+            shutdown,
+            deadline: None,
+        }
     }
 
     /// A cancel request that came between statements must not hit the next one.
     pub fn forget_cancels(&mut self) {
         self.cancels.mark_unchanged();
+        *self.control.interruption.lock() = None;
+        self.deadline = None;
     }
 
-    pub async fn cancel_or_shutdown(&mut self) -> Stop {
+    pub fn start_clock(&mut self, timeout: Option<Duration>) {
+        self.deadline = timeout.map(|timeout| Instant::now() + timeout);
+    }
+
+    /// Waits for anything that ends a statement from outside.
+    pub async fn interruption(&mut self) -> Stop {
+        let canceled = |message: &str| Stop::Error(SqlError::new(SqlState::QueryCanceled, message));
+        let deadline = OptionFuture::from(self.deadline.map(sleep_until));
+        let stop = tokio::select! {
+            biased;
+            stop = end(&self.shutdown, &self.control) => stop,
+            Ok(()) = self.cancels.changed() => {
+                let message = self.cancels.borrow();
+                canceled(message.as_deref().unwrap_or("canceling statement due to user request"))
+            }
+            Some(()) = deadline => canceled("canceling statement due to statement timeout"),
+        };
+        if let Stop::Error(error) | Stop::Fatal(error) = &stop {
+            *self.control.interruption.lock() = Some(error.clone());
+        }
+        stop
+    }
+
+    /// Runs `work`, which a cancel request does not disturb, until it or the connection ends.
+    pub async fn until_terminated<T>(&self, work: impl Future<Output = Outcome<T>>) -> Outcome<T> {
         tokio::select! {
             biased;
-            () = self.shutdown.cancelled() => terminated(),
-            Ok(()) = self.cancels.changed() => {
-                let message = "canceling statement due to user request";
-                Stop::Error(SqlError::new(SqlState::QueryCanceled, message))
-            }
+            stop = end(&self.shutdown, &self.control) => Err(stop),
+            outcome = work => outcome,
         }
-    }
-
-    /// Runs `work`, which a cancel request does not disturb, until it ends or the server does.
-    pub async fn until_shutdown<T>(&self, work: impl Future<Output = Outcome<T>>) -> Outcome<T> {
-        let outcome = self.shutdown.run_until_cancelled(work).await;
-        outcome.unwrap_or_else(|| Err(terminated()))
     }
 }
 
-fn terminated() -> Stop {
-    let message = "terminating connection because the server is shutting down";
+async fn end(shutdown: &CancellationToken, control: &Control) -> Stop {
+    let message = tokio::select! {
+        () = shutdown.cancelled() => "terminating connection because the server is shutting down",
+        () = control.termination.cancelled() => "terminating connection due to administrator command",
+    };
     Stop::Fatal(SqlError::new(SqlState::AdminShutdown, message))
 }
 
@@ -99,7 +156,7 @@ struct Targets {
 
 struct Target {
     secret: i32,
-    cancels: watch::Sender<()>,
+    control: Control,
 }
 
 /// Holds a process id until it is dropped.
@@ -109,22 +166,25 @@ pub struct Registration<'a> {
 }
 
 impl Registry {
-    pub fn register(&self) -> (Registration<'_>, watch::Receiver<()>) {
-        let (cancels, receiver) = watch::channel(());
+    pub fn register(&self) -> (Registration<'_>, Control) {
+        let control = Control::default();
         let secret = rand::random();
         let mut targets = self.0.lock();
         loop {
             let process_id = targets.last_process_id % i32::MAX + 1;
             targets.last_process_id = process_id;
             if let Entry::Vacant(entry) = targets.by_process_id.entry(process_id) {
-                entry.insert(Target { secret, cancels });
+                entry.insert(Target {
+                    secret,
+                    control: control.clone(),
+                });
                 let key = CancelKey { process_id, secret };
                 return (
                     Registration {
                         registry: self,
                         key,
                     },
-                    receiver,
+                    control,
                 );
             }
         }
@@ -135,7 +195,7 @@ impl Registry {
         if let Some(target) = self.0.lock().by_process_id.get(&key.process_id)
             && bool::from(target.secret.ct_eq(&key.secret))
         {
-            target.cancels.send_replace(());
+            target.control.cancel(None);
         }
     }
 }

@@ -20,5 +20,6 @@ mod wire;
 pub use backend::{
     Backend, Challenge, Description, Login, Notices, Response, Session, Severity, TransactionStatus,
 };
+pub use interrupt::Control;
 pub use password::PasswordVerifier;
 pub use server::serve;

@@ -9,7 +9,7 @@ use slipher_common::{Result, SqlError, SqlState};
 
 use crate::interrupt::{CancelKey, Outcome, Registry, Stop};
 use crate::wire::{Greeting, Wire};
-use crate::{Backend, Challenge, Login, PasswordVerifier};
+use crate::{Backend, Challenge, Control, Login, PasswordVerifier};
 
 /// Start-up keys with this prefix ask for an extension of the protocol.
 const EXTENSION_PREFIX: &str = "_pq_.";
@@ -32,7 +32,7 @@ pub async fn log_in<B: Backend>(
                 mut parameters,
             } => {
                 negotiate_version(wire, minor_version, &mut parameters)?;
-                break identify(parameters, key.process_id)?;
+                break identify(parameters, key.process_id, wire.interrupts.control.clone())?;
             }
         }
     };
@@ -60,7 +60,11 @@ fn negotiate_version(
     wire.outbox.send(offer)
 }
 
-fn identify(mut parameters: BTreeMap<String, String>, process_id: i32) -> Result<Login> {
+fn identify(
+    mut parameters: BTreeMap<String, String>,
+    process_id: i32,
+    control: Control,
+) -> Result<Login> {
     let mut take = |name| parameters.remove(name).filter(|value| !value.is_empty());
     let user = take("user").ok_or_else(|| {
         let message = "the start-up message names no user";
@@ -72,6 +76,7 @@ fn identify(mut parameters: BTreeMap<String, String>, process_id: i32) -> Result
         database,
         parameters,
         process_id,
+        control,
     })
 }
 

@@ -56,9 +56,9 @@ async fn attend<B: Backend>(
     if let Err(error) = socket.set_nodelay(true) {
         tracing::debug!(%error, "could not set TCP_NODELAY");
     }
-    let (registration, cancels) = registry.register();
+    let (registration, control) = registry.register();
     let (notices, pending_notices) = Notices::channel();
-    let mut wire = Wire::new(socket, Interrupts::new(cancels, shutdown), pending_notices);
+    let mut wire = Wire::new(socket, Interrupts::new(control, shutdown), pending_notices);
 
     let key = registration.key;
     let Err(stop) = converse(&mut wire, &*backend, &registry, key, notices).await;

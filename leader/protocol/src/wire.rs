@@ -44,12 +44,16 @@ impl Wire {
 
     pub async fn greeting(&mut self) -> Outcome<Greeting> {
         self.flush().await?;
-        self.interrupts.until_shutdown(self.inbox.greeting()).await
+        self.interrupts
+            .until_terminated(self.inbox.greeting())
+            .await
     }
 
     pub async fn password(&mut self) -> Outcome<Bytes> {
         self.flush().await?;
-        self.interrupts.until_shutdown(self.inbox.password()).await
+        self.interrupts
+            .until_terminated(self.inbox.password())
+            .await
     }
 
     pub async fn request(&mut self) -> Outcome<Request> {
@@ -57,20 +61,20 @@ impl Wire {
         if self.outbox.is_full() {
             self.flush().await?;
         }
-        let request = self.interrupts.until_shutdown(self.inbox.request()).await;
+        let request = self.interrupts.until_terminated(self.inbox.request()).await;
         self.interrupts.forget_cancels();
         request
     }
 
     pub async fn flush(&mut self) -> Outcome {
-        self.interrupts.until_shutdown(self.outbox.flush()).await
+        self.interrupts.until_terminated(self.outbox.flush()).await
     }
 
     /// Flushes in mid-statement, when a cancel request must get past a client that is not reading.
     pub async fn flush_unless_cancelled(&mut self) -> Outcome {
         tokio::select! {
             biased;
-            stop = self.interrupts.cancel_or_shutdown() => Err(stop),
+            stop = self.interrupts.interruption() => Err(stop),
             flushed = self.outbox.flush() => flushed,
         }
     }
@@ -81,7 +85,7 @@ impl Wire {
         let work = pin!(catch_panic(work));
         tokio::select! {
             biased;
-            stop = self.interrupts.cancel_or_shutdown() => Err(stop),
+            stop = self.interrupts.interruption() => Err(stop),
             result = work => Ok(result?),
             Err(stop) = self.outbox.relay_notices() => Err(stop),
             stop = self.inbox.closed() => Err(stop),

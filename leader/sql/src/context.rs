@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use arrow::datatypes::{Field, Schema, SchemaRef};
 use datafusion::common::ScalarValue;
-use datafusion::logical_expr::{Expr, LogicalPlan, TableScan, TableSource};
+use datafusion::logical_expr::{Expr, LogicalPlan, ScalarUDF, TableScan, TableSource};
 use slipher_common::Result;
 use slipher_common::function::SqlFunction;
 use slipher_common::ids::TableId;
@@ -32,6 +32,11 @@ pub trait Catalog {
     /// Those that can be called without a schema.
     fn function_names(&self) -> Vec<String> {
         Vec::new()
+    }
+
+    /// `pg_cancel_backend` or `pg_terminate_backend`, from an INTEGER to an INTEGER.
+    fn session_function(&self, _name: &str) -> Option<ScalarUDF> {
+        None
     }
 
     /// The first schema of the search path that exists.

@@ -8,9 +8,11 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use parking_lot::Mutex;
-use slipher_common::ids::TableId;
+use slipher_common::ids::{Epoch, TableId};
 use slipher_common::{Result, SqlError, SqlState};
 use tokio::sync::Notify;
+
+use super::now_micros;
 
 /// Each includes the ones before.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -32,7 +34,6 @@ impl LockMode {
     }
 }
 
-#[derive(Default)]
 pub struct Locks {
     queues: Mutex<Queues>,
     released: Notify,
@@ -44,24 +45,44 @@ struct Queues(HashMap<TableId, Vec<Claim>>);
 
 /// An owner waits for at most one at a time.
 #[derive(Clone, Copy)]
-struct Claim {
-    owner: u64,
-    mode: LockMode,
-    granted: bool,
+pub struct Claim {
+    pub owner: u64,
+    pub process_id: i32,
+    pub mode: LockMode,
+    pub granted: bool,
+    pub asked_micros: i64,
 }
 
 /// One transaction's locks. Dropping it releases them.
 pub struct LockOwner {
     locks: Arc<Locks>,
-    id: u64,
+    /// No other transaction of the cluster has had it.
+    pub id: u64,
+    process_id: i32,
 }
 
 impl Locks {
-    pub fn new_owner(self: &Arc<Self>) -> LockOwner {
+    pub fn new(epoch: Epoch) -> Arc<Self> {
+        Arc::new(Self {
+            queues: Mutex::default(),
+            released: Notify::new(),
+            next_owner: AtomicU64::new(u64::from(epoch.0) << 32),
+        })
+    }
+
+    pub fn new_owner(self: &Arc<Self>, process_id: i32) -> LockOwner {
         LockOwner {
             locks: Arc::clone(self),
             id: self.next_owner.fetch_add(1, Ordering::Relaxed),
+            process_id,
         }
+    }
+
+    pub fn claims(&self) -> Vec<(TableId, Claim)> {
+        let queues = self.queues.lock();
+        let queues = queues.0.iter();
+        (queues.flat_map(|(&table, queue)| queue.iter().map(move |&claim| (table, claim))))
+            .collect()
     }
 }
 
@@ -77,8 +98,10 @@ impl LockOwner {
             }
             queue.push(Claim {
                 owner: self.id,
+                process_id: self.process_id,
                 mode,
                 granted: false,
+                asked_micros: now_micros(),
             });
             if queues.waits_for_itself(self.id) {
                 queues.remove(|claim| claim.owner == self.id && !claim.granted);

@@ -35,8 +35,7 @@ pub use self::definition::{
     Distribution, Identity, Key, KeyKind, Kind, TableColumn, TableDefinition,
 };
 pub use self::function::Function;
-pub use self::locks::LockMode;
-use self::locks::Locks;
+pub use self::locks::{LockMode, Locks};
 use self::log::{Log, Record};
 pub use self::namespace::{Database, DatabaseId, Schema, SchemaId};
 use self::pins::Pins;
@@ -56,7 +55,7 @@ pub struct Catalog {
     /// `None` while the outcome of a failed commit is unknown.
     log: Mutex<Option<Log>>,
     pins: Arc<Pins>,
-    locks: Arc<Locks>,
+    pub locks: Arc<Locks>,
     next_oid: AtomicU32,
     next_query: tokio::sync::Mutex<QueryId>,
     /// The next number of each sequence that has been used in this epoch.
@@ -88,7 +87,7 @@ impl Catalog {
         let catalog = Arc::new(Self {
             path,
             log: Mutex::new(Some(log)),
-            locks: Arc::default(),
+            locks: Locks::new(epoch),
             next_oid: AtomicU32::new(snapshot.next_oid),
             next_query: snapshot.unreserved_query.into(),
             drawn: Default::default(),

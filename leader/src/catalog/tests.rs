@@ -81,7 +81,7 @@ async fn conflicts_are_per_object() {
     let dir = tempfile::tempdir().unwrap();
     let (catalog, table) = with_table(dir.path()).await;
     let begin = |change| {
-        let transaction = Transaction::begin(&catalog);
+        let transaction = Transaction::begin(&catalog, 1);
         transaction.apply(change).unwrap();
         transaction
     };
@@ -111,7 +111,7 @@ async fn a_file_is_garbage_only_when_nothing_can_need_it() {
     let garbage = || catalog.garbage_among(vec![loaded, abandoned, unknown_epoch]);
 
     let [load, failing] = [loaded, abandoned].map(|file| {
-        let transaction = Transaction::begin(&catalog);
+        let transaction = Transaction::begin(&catalog, 1);
         transaction.begin_write(file.query);
         transaction
     });
@@ -121,7 +121,7 @@ async fn a_file_is_garbage_only_when_nothing_can_need_it() {
     drop(failing);
     assert_eq!(garbage(), [abandoned]);
 
-    let reader = Transaction::begin(&catalog);
+    let reader = Transaction::begin(&catalog, 1);
     catalog.commit(vec![drop_table(table)]).await.unwrap();
     assert_eq!(garbage(), [abandoned]);
     drop(reader);

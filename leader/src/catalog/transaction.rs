@@ -62,10 +62,10 @@ impl Overlay {
 }
 
 impl Transaction {
-    pub fn begin(catalog: &Arc<Catalog>) -> Arc<Self> {
+    pub fn begin(catalog: &Arc<Catalog>, process_id: i32) -> Arc<Self> {
         Arc::new(Self {
             catalog: Arc::clone(catalog),
-            locks: catalog.locks.new_owner(),
+            locks: catalog.locks.new_owner(process_id),
             state: Mutex::new(State {
                 view: Overlay::over(catalog.latest()),
                 fixed: false,
@@ -74,6 +74,10 @@ impl Transaction {
                 writes: Vec::new(),
             }),
         })
+    }
+
+    pub fn id(&self) -> u64 {
+        self.locks.id
     }
 
     pub fn view(&self) -> Arc<Snapshot> {

@@ -4,7 +4,6 @@ use std::collections::HashMap;
 use std::sync::{Arc, LazyLock};
 
 use datafusion::common::tree_node::TreeNode;
-use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::prelude::SessionConfig;
 use datafusion_distributed::{
@@ -13,7 +12,10 @@ use datafusion_distributed::{
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 use slipher_common::ids::NodeId;
+use slipher_common::stream::task_context;
 use slipher_common::{Result, SqlError};
+use slipher_memory::{Holder, Share};
+use slipher_proto::Admission;
 use slipher_transport::channel::{self, Dispatch, QueryLinks};
 use slipher_transport::profile::Profiler;
 use slipher_transport::{Batches, TaskInput};
@@ -31,7 +33,6 @@ pub struct Execution {
     pub profiler: Arc<Profiler>,
 }
 
-static RUNTIME: LazyLock<Arc<RuntimeEnv>> = LazyLock::new(Arc::default);
 static CONFIG: LazyLock<SessionConfig> =
     LazyLock::new(|| SessionConfig::new().with_distributed_route_tasks_handler(task_i_on_node_i));
 
@@ -45,6 +46,10 @@ fn task_i_on_node_i(
     )
 }
 
+pub fn runs_on_nodes(plan: &Arc<dyn ExecutionPlan>) -> Result<bool> {
+    Ok(plan.exists(|node| Ok(node.is_network_boundary()))?)
+}
+
 impl Cluster {
     /// Runs `plan`, which has one partition and was placed for `map`.
     pub fn execute(
@@ -52,6 +57,7 @@ impl Cluster {
         plan: Arc<dyn ExecutionPlan>,
         map: &SliceMap,
         stdin: StdinFeeds,
+        admission: Admission,
     ) -> Result<Execution> {
         let (failures, mut failed) = mpsc::unbounded_channel();
         let profiler = Arc::new(Profiler::default());
@@ -59,20 +65,28 @@ impl Cluster {
             peers: Arc::clone(&self.peers),
             nodes: Arc::clone(&map.nodes),
             profiler: Arc::clone(&profiler),
+            own_node: None,
             dispatch: Some(Arc::new(Dispatch {
+                admission,
                 failures,
                 stdin: stdin.into(),
             })),
         };
-        let config = (CONFIG.clone())
+        let share = Share {
+            budget: Arc::clone(&self.budget),
+            queue: admission.queue,
+            percent: admission.memory_percent,
+        };
+        let runtime = share.workspace(Holder::Node, 0, Arc::default())?;
+        let config = (share.apply_to(CONFIG.clone()))
             .with_extension(Arc::clone(&profiler))
             .with_distributed_channel_resolver(links);
-        let root = if plan.exists(|node| Ok(node.is_network_boundary()))? {
+        let root = if runs_on_nodes(&plan)? {
             Arc::new(DistributedExec::new(plan))
         } else {
             plan
         };
-        let context = channel::task_context(config, Arc::clone(&RUNTIME));
+        let context = task_context(config, runtime);
         let mut rows = root.execute(0, context)?.map_err(SqlError::from);
         let batches = stream::poll_fn(move |waker| match failed.poll_recv(waker) {
             std::task::Poll::Ready(Some(failure)) => Some(Err(failure)).into(),

@@ -20,7 +20,12 @@ pub struct Hold {
 
 impl Cluster {
     /// Returns once every node is ready to save rows under `id`, which no query has.
-    pub async fn hold(&self, id: QueryId, map: &SliceMap) -> Result<Hold> {
+    pub async fn hold(
+        &self,
+        id: QueryId,
+        map: &SliceMap,
+        admission: proto::Admission,
+    ) -> Result<Hold> {
         let plan = SpecExec::leaf(Spec::HoldRounds(id), Arc::new(Schema::empty()), 1);
         let plan = codec::encode(Arc::new(plan))?;
         let (mut tasks, mut started) = (JoinSet::new(), Vec::new());
@@ -35,6 +40,7 @@ impl Cluster {
                 task_count: map.nodes.len() as u32,
                 plan: plan.clone(),
                 nodes: map.nodes.iter().map(Into::into).collect(),
+                admission: Some(admission),
             };
             let node = self.peers.get(member)?;
             let holder = Arc::clone(&node);

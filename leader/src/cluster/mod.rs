@@ -12,13 +12,14 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use slipher_common::ids::{NodeId, SequenceId, SliceId};
 use slipher_common::{Result, SqlError, SqlState};
+use slipher_memory::Budget;
 use slipher_transport::Sequences;
 use slipher_transport::grpc::LeaderApi;
 use slipher_transport::membership::{Assignment, Member, RELEASE, Registration};
 use slipher_transport::peers::Peers;
 use tokio::sync::{Mutex, Notify, watch};
 
-pub use self::dispatch::{Execution, StdinFeeds};
+pub use self::dispatch::{Execution, StdinFeeds, runs_on_nodes};
 pub use self::hold::Hold;
 pub use self::slice_map::SliceMap;
 use crate::catalog::{Catalog, Change, NodeRecord, Snapshot};
@@ -29,6 +30,8 @@ pub const MAX_SLICES_PER_NODE: u16 = 256;
 pub struct Cluster {
     catalog: Arc<Catalog>,
     peers: Arc<Peers>,
+    /// For the operators that the leader runs itself.
+    budget: Arc<Budget>,
     /// The nodes that have registered with this leader.
     members: Mutex<BTreeMap<NodeId, Member>>,
     /// `None` until they all have.
@@ -37,10 +40,11 @@ pub struct Cluster {
 }
 
 impl Cluster {
-    pub fn new(catalog: Arc<Catalog>, peers: Arc<Peers>) -> Arc<Self> {
+    pub fn new(catalog: Arc<Catalog>, peers: Arc<Peers>, budget: Arc<Budget>) -> Arc<Self> {
         Arc::new(Self {
             catalog,
             peers,
+            budget,
             members: Mutex::default(),
             map: watch::Sender::new(None),
             node_returned: Notify::new(),

@@ -107,7 +107,7 @@ impl Command {
         let plan = self
             .planner(Purpose::Run)
             .copy(spec, &mapping.row, &self.target(&write))?;
-        let reports = self.start(&plan, stdin)?.batches;
+        let reports = self.start(&plan, stdin).await?.batches;
         let rows = self.finish_write(write, reports).await?.added;
         let table = &mapping.table.definition.name;
         let message =
@@ -135,7 +135,10 @@ impl Command {
             }
         }
         let bytes = head.len() as u64;
-        let data = stream::iter([Ok(head.into())]).chain(ReceiverStream::new(received));
+        let rest = stream::unfold(received, |mut received| async {
+            Some((self.wait_for_client(received.recv()).await?, received))
+        });
+        let data = stream::iter([Ok(head.into())]).chain(rest).boxed();
 
         let (mut senders, mut feeds) = (Vec::new(), StdinFeeds::new());
         for node in self.scope.names.map.nodes.iter() {

@@ -70,7 +70,7 @@ impl Command {
         let Some((plan, write)) = self.plan_write(statement, arguments, Purpose::Run).await? else {
             return Ok(Response::done("CREATE TABLE AS"));
         };
-        let reports = self.start(&plan, StdinFeeds::new())?.batches;
+        let reports = self.start(&plan, StdinFeeds::new()).await?.batches;
         let Written {
             added,
             deleted,

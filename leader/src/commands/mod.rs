@@ -6,6 +6,7 @@ mod constraints;
 mod copy;
 mod ddl;
 mod dml;
+mod execution;
 mod functions;
 mod names;
 mod namespaces;
@@ -13,7 +14,6 @@ mod probe;
 mod query;
 mod recursion;
 mod scope;
-mod sessions;
 mod tables;
 mod unique;
 mod views;
@@ -34,16 +34,16 @@ pub use self::dml::STRICT_UPDATES;
 pub use self::names::{Names, no_such_database};
 pub use self::query::{Arguments, plan_column};
 pub use self::scope::Scope;
-use self::sessions::Sessions;
 use crate::catalog::{Catalog, Change, LockMode, Transaction};
 use crate::cluster::Cluster;
+use crate::workload::{Job, Workload};
 
 /// What every statement works with.
 pub struct Warehouse {
     pub catalog: Arc<Catalog>,
     pub cluster: Arc<Cluster>,
     pub files: FileAccess,
-    pub sessions: Sessions,
+    pub workload: Arc<Workload>,
 }
 
 /// One attempt at one statement.
@@ -51,6 +51,7 @@ pub struct Command {
     pub warehouse: Arc<Warehouse>,
     pub transaction: Arc<Transaction>,
     pub query: QueryId,
+    pub job: Arc<Job>,
     pub scope: Scope,
     pub notices: Notices,
 }
@@ -81,6 +82,17 @@ impl Command {
             } => {
                 let lines = self.explain(statement, arguments, *analyze, *verbose);
                 text_rows(plan_column(), lines.await?)
+            }
+            Statement::Cancel {
+                process_id,
+                message,
+            } => {
+                let control = self.warehouse.workload.sessions.control(*process_id);
+                let unknown = || format!("no session has process id {process_id}");
+                let control =
+                    control.ok_or_else(|| SqlError::new(SqlState::UndefinedObject, unknown()))?;
+                control.cancel(message.clone());
+                Ok(Response::done("CANCEL"))
             }
             Statement::Begin { .. }
             | Statement::Commit

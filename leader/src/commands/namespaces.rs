@@ -104,7 +104,7 @@ impl Command {
     }
 
     fn check_unused(&self, database: &Database) -> Result<()> {
-        let user = match self.warehouse.sessions.count_in(database.id) {
+        let user = match self.warehouse.workload.sessions.count_in(database.id) {
             0 => return Ok(()),
             _ if database.id == self.scope.names.database => "this session",
             _ => "another session",

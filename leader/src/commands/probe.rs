@@ -57,7 +57,8 @@ impl Command {
         let plan = Planner::new(&self.scope.names.map, query, Purpose::Run)
             .query(&optimize(bound.plan)?)?;
         let batches: Vec<_> = self
-            .start(&plan, StdinFeeds::new())?
+            .start(&plan, StdinFeeds::new())
+            .await?
             .batches
             .try_collect()
             .await?;

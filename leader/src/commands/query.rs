@@ -1,21 +1,34 @@
 //! SELECT and EXPLAIN.
 
-use std::time::Instant;
+use std::pin::Pin;
+use std::time::{Duration, Instant};
 
+use arrow::array::RecordBatch;
 use datafusion::common::ScalarValue;
+use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::displayable;
-use futures::{StreamExt, TryStreamExt};
-use slipher_common::Result;
+use futures::{StreamExt, TryStreamExt, stream};
 use slipher_common::types::{ResultColumn, SqlType};
+use slipher_common::{Result, SqlError};
 use slipher_optimizer::optimize;
 use slipher_protocol::Response;
 use slipher_sql::statement::Statement;
 use slipher_sql::{Parameters, bind_query};
 use sqlparser::ast;
+use tokio::sync::mpsc;
+use tokio::time::timeout;
+use tokio_stream::wrappers::ReceiverStream;
+use tokio_util::task::AbortOnDropHandle;
+use tracing::Instrument;
 
 use super::{Command, text_column};
-use crate::cluster::{Execution, StdinFeeds};
+use crate::cluster::{Execution, StdinFeeds, runs_on_nodes};
 use crate::plan::{Plan, Planner, Purpose};
+
+/// The fast lane is for queries that handle about this many rows at most,
+const MAX_SHORT_WORK: f64 = 10e6;
+/// and that have their first ones this soon.
+const MAX_SHORT_TIME: Duration = Duration::from_secs(2);
 
 pub type Arguments<'a> = &'a [(SqlType, ScalarValue)];
 
@@ -28,39 +41,75 @@ impl Command {
         Planner::new(&self.scope.names.map, self.query, purpose)
     }
 
-    pub(super) fn start(&self, plan: &Plan, stdin: StdinFeeds) -> Result<Execution> {
-        (self.warehouse.cluster).execute(plan.exec.clone(), &self.scope.names.map, stdin)
-    }
-
     async fn plan_query(
         &self,
         query: &ast::Query,
         arguments: Arguments<'_>,
         purpose: Purpose,
-    ) -> Result<(Plan, Vec<ResultColumn>)> {
+    ) -> Result<(Plan, LogicalPlan, Vec<ResultColumn>)> {
         let bound = bind_query(&self.scope.binder(Parameters::Bound(arguments)), query)?;
         fail::fail_point!("plan-query");
         let (mut planner, optimized) = (self.planner(purpose), optimize(bound.plan)?);
         self.run_ahead(&mut planner, &optimized).await?;
-        Ok((planner.query(&optimized)?, bound.columns))
+        Ok((planner.query(&optimized)?, optimized, bound.columns))
     }
 
+    /// The query runs in a task of its own, one batch ahead of the client. That keeps the command,
+    /// as the rows may be read after the transaction has ended, and still need its files.
     pub async fn select(self, query: &ast::Query, arguments: Arguments<'_>) -> Result<Response> {
-        let (plan, columns) = self.plan_query(query, arguments, Purpose::Run).await?;
-        let batches = self.start(&plan, StdinFeeds::new())?.batches;
-        // The rows may be read after the transaction has ended, and still need its files.
-        let (pin, query) = (
-            (self.transaction, self.scope.names.committed, plan.holds),
-            self.query,
-        );
-        let batches = batches.inspect_err(move |error| {
-            let _ = &pin;
-            tracing::info!(%query, sqlstate = error.state.code(), "query failed");
+        let (plan, optimized, columns) = self.plan_query(query, arguments, Purpose::Run).await?;
+        let (sender, receiver) = mpsc::channel(1);
+        let sending = self.send_rows(plan, optimized, sender).in_current_span();
+        let sending = AbortOnDropHandle::new(tokio::spawn(sending));
+        let ending = stream::once(sending).filter_map(|outcome| {
+            let outcome = outcome.map_err(|failure| match failure.try_into_panic() {
+                Ok(panic) => SqlError::panicked(&*panic),
+                Err(failure) => SqlError::internal(failure),
+            });
+            std::future::ready(outcome.flatten().err().map(Err))
         });
-        Ok(Response::Rows {
-            columns,
-            batches: batches.boxed(),
-        })
+        let batches = ReceiverStream::new(receiver).map(Ok).chain(ending).boxed();
+        Ok(Response::Rows { columns, batches })
+    }
+
+    async fn send_rows(
+        mut self,
+        mut plan: Plan,
+        optimized: LogicalPlan,
+        client: mpsc::Sender<RecordBatch>,
+    ) -> Result<()> {
+        let seems_short = plan.holds.is_empty()
+            && plan.steps.work() <= MAX_SHORT_WORK
+            && runs_on_nodes(&plan.exec)?;
+        let is_short = seems_short && self.job.admit_as_short().await?;
+        let mut rows = self
+            .start(&plan, StdinFeeds::new())
+            .await?
+            .batches
+            .peekable();
+        if is_short
+            && timeout(MAX_SHORT_TIME, Pin::new(&mut rows).peek())
+                .await
+                .is_err()
+        {
+            // The estimate was wrong. No row has gone out, so the query can begin again in its queue.
+            drop(rows);
+            self.job.leave_slot();
+            self.query = self.warehouse.catalog.new_query_id().await?;
+            plan = self.planner(Purpose::Run).query(&optimized)?;
+            rows = self
+                .start(&plan, StdinFeeds::new())
+                .await?
+                .batches
+                .peekable();
+        }
+        while let Some(batch) = rows.try_next().await? {
+            if self.wait_for_client(client.send(batch)).await.is_err() {
+                break;
+            }
+        }
+        self.job.leave_slot();
+        Ok(())
     }
 
     /// The lines of QUERY PLAN. With `analyze` the statement runs, and a write writes.
@@ -72,7 +121,7 @@ impl Command {
         verbose: bool,
     ) -> Result<Vec<String>> {
         let purpose = if analyze {
-            Purpose::Analyze
+            Purpose::Run
         } else {
             Purpose::Explain
         };
@@ -87,18 +136,14 @@ impl Command {
         let planning = started.elapsed();
         let mut profile = None;
         if analyze {
-            let Execution { batches, profiler } = self.start(&plan, StdinFeeds::new())?;
+            let Execution { batches, profiler } = self.start(&plan, StdinFeeds::new()).await?;
             match write {
                 Some(write) => _ = self.conclude(write, batches).await?,
                 None => batches.try_for_each(|_| std::future::ready(Ok(()))).await?,
             }
-            profile = Some(profiler.take());
+            profile = Some(profiler.profile());
         }
-        let mut lines: Vec<_> = plan
-            .steps
-            .iter()
-            .flat_map(|steps| steps.lines(profile.as_ref()))
-            .collect();
+        let mut lines = plan.steps.lines(profile.as_ref());
         if analyze {
             for (phase, time) in [
                 ("Planning", planning),

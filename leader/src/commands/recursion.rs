@@ -48,8 +48,7 @@ impl Command {
                 let rows = Held::Shared(shared.id);
                 let held_as = self.hold(planner, rows).await?;
                 let plan = planner.round(rows, held_as, &shared.rows)?;
-                let (cluster, map) = (&self.warehouse.cluster, &self.scope.names.map);
-                let mut counts = cluster.execute(plan, map, StdinFeeds::new())?.batches;
+                let mut counts = self.start(&plan, StdinFeeds::new()).await?.batches;
                 while counts.try_next().await?.is_some() {}
             } else if let LogicalPlan::TableScan(scan) = &leaf
                 && let Some(recursion) = Recursion::of(scan)
@@ -68,17 +67,12 @@ impl Command {
             return Ok(held_as);
         }
         let held_as = self.warehouse.catalog.new_query_id().await?;
-        planner.keep(
-            self.warehouse
-                .cluster
-                .hold(held_as, &self.scope.names.map)
-                .await?,
-        );
+        let (cluster, map) = (&self.warehouse.cluster, &self.scope.names.map);
+        planner.keep(cluster.hold(held_as, map, self.job.admit().await?).await?);
         Ok(held_as)
     }
 
     async fn run_recursion(&self, planner: &mut Planner<'_>, recursion: &Recursion) -> Result<()> {
-        let (cluster, map) = (&self.warehouse.cluster, &self.scope.names.map);
         let (first, next) = (
             optimize(recursion.first.clone())?,
             optimize(recursion.next.clone())?,
@@ -91,7 +85,7 @@ impl Command {
             let term = if round == 0 { &first } else { &next };
             self.run_ahead(planner, term).await?;
             let plan = planner.round(rows, held_as, term)?;
-            let mut counts = cluster.execute(plan, map, StdinFeeds::new())?.batches;
+            let mut counts = self.start(&plan, StdinFeeds::new()).await?.batches;
             let before = total;
             while let Some(batch) = counts.try_next().await? {
                 total += batch

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use datafusion::logical_expr::TableSource;
+use datafusion::logical_expr::{ScalarUDF, TableSource};
 use parking_lot::Mutex;
 use slipher_common::function::SqlFunction;
 use slipher_common::ids::TableId;
@@ -18,6 +18,7 @@ use slipher_sql::{
 };
 use sqlparser::ast::Query;
 
+use super::Warehouse;
 use super::names::{Names, system_table};
 use crate::catalog::{Binding, Kind, StoredQuery, Table, TableColumn, TableDefinition, Tables};
 use crate::plan::{relation_as, relation_of};
@@ -27,6 +28,7 @@ use crate::system::Viewer;
 #[derive(Clone)]
 pub struct Scope {
     pub names: Names,
+    pub warehouse: Arc<Warehouse>,
     pub user: String,
     pub database: String,
     pub process_id: i32,
@@ -234,6 +236,8 @@ impl slipher_sql::Catalog for Scope {
             let viewer = Viewer {
                 snapshot: &names.snapshot,
                 map: &names.map,
+                workload: &self.warehouse.workload,
+                locks: &self.warehouse.catalog.locks,
                 database: names.database(name.database.as_deref())?,
                 temporary: names.temporary.get().copied(),
             };
@@ -290,6 +294,10 @@ impl slipher_sql::Catalog for Scope {
         in_reach
             .map(|function| function.definition.name.clone())
             .collect()
+    }
+
+    fn session_function(&self, name: &str) -> Option<ScalarUDF> {
+        self.warehouse.workload.sessions.function(name)
     }
 
     fn current_schema(&self) -> Option<&str> {

@@ -111,7 +111,7 @@ impl Command {
     ) -> Result<Arc<Table>> {
         match purpose {
             Purpose::Explain => self.scope.names.table(name).cloned(),
-            Purpose::Run | Purpose::Analyze => self.lock_table(name, mode).await,
+            Purpose::Run => self.lock_table(name, mode).await,
         }
     }
 
@@ -180,7 +180,7 @@ impl Command {
     }
 
     pub(super) async fn run_write(&self, (plan, write): (Plan, Write)) -> Result<Written> {
-        let reports = self.start(&plan, StdinFeeds::new())?.batches;
+        let reports = self.start(&plan, StdinFeeds::new()).await?.batches;
         self.finish_write(write, reports).await
     }
 

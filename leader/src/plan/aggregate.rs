@@ -84,7 +84,7 @@ impl Planner<'_> {
                 input = self.gather(input)?;
             } else {
                 input = self.hash_on(input, &Vec::from_iter(key), schema)?;
-                input = self.step(input, &aggregate.input, 1, || Label::network("Distribute"));
+                input = self.step(input, &aggregate.input, 1, Label::network("Distribute"));
                 together = Some(input.location.through(key, schema));
             }
         }
@@ -139,7 +139,7 @@ impl Planner<'_> {
                 location: together.unwrap_or(Location::OnePlace),
                 ..input
             }
-            .then(|exec| Ok(Arc::new(operator(mode, &groups, &functions, exec)?)))?
+            .then(|exec| Ok(self.with_workspace(operator(mode, &groups, &functions, exec)?)))?
         } else {
             let partial = operator(
                 AggregateMode::Partial,
@@ -148,11 +148,12 @@ impl Planner<'_> {
                 Arc::clone(&input.exec),
             )?;
             let (groups, functions) = (groups.as_final(), partial.aggr_expr().to_vec());
-            let partials = input.then(|_| Ok(Arc::new(partial)))?;
+            let partials = input.then(|_| Ok(self.with_workspace(partial)))?;
             let (mode, partials) = self.bring_groups_together(plan, partials, &groups)?;
-            partials.then(|exec| Ok(Arc::new(operator(mode, &groups, &functions, exec)?)))?
+            partials
+                .then(|exec| Ok(self.with_workspace(operator(mode, &groups, &functions, exec)?)))?
         };
-        Ok(self.step(placed, plan, 1, || Label::aggregate(aggregate)))
+        Ok(self.step(placed, plan, 1, Label::aggregate(aggregate)))
     }
 
     fn bring_groups_together(

@@ -10,6 +10,7 @@ use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::{ExecutionPlanProperties, Partitioning};
+use slipher_memory::Holder;
 use slipher_transport::plan::{Spec, SpecExec};
 
 use super::{Exec, Host, Location, Placed, Planner};
@@ -77,9 +78,11 @@ impl Planner<'_> {
         } else {
             let width = placed.exec.schema().fields().len();
             placed = placed.then(|exec| self.deal(exec, route, key))?;
-            if !self.has_one_node() {
-                placed = self.cut(placed, Exchange::Shuffle)?;
-            }
+            placed = if self.has_one_node() {
+                placed.then(|exec| Ok(self.held_by(Holder::Exchange, exec)))?
+            } else {
+                self.cut(placed, Exchange::Shuffle)?
+            };
             placed = placed.then(|exec| select(exec, 0..width))?;
         }
         Ok(Placed {

@@ -1,11 +1,13 @@
 //! EXPLAIN's steps, in Redshift's words.
 
+use std::collections::HashMap;
 use std::fmt::Write;
 use std::ops::Range;
 use std::sync::Arc;
 
+use datafusion::common::{Result, internal_datafusion_err};
 use datafusion::logical_expr::{Aggregate, Expr, Join, JoinType, SortExpr};
-use slipher_optimizer::estimate::Estimate;
+use serde::{Deserialize, Serialize};
 use slipher_proto::Profile;
 use slipher_transport::plan::{Spec, SpecExec};
 
@@ -15,6 +17,7 @@ use super::strategy::Strategy;
 
 /// Costs are only for comparing steps: this much for each row that a step reads or yields.
 const COST_PER_ROW: f64 = 0.01;
+const COST_PER_STORED_ROW: f64 = 0.0025;
 
 pub struct Step {
     id: u32,
@@ -32,7 +35,8 @@ pub struct Step {
 pub struct Label {
     title: String,
     details: Vec<String>,
-    shows_zones: bool,
+    /// For a scan of a table, how many rows it tests.
+    stored_rows: Option<f64>,
     /// Even when they are zero.
     shows_moved_bytes: bool,
     /// Redshift prints the side that is broadcast second.
@@ -108,9 +112,9 @@ impl Label {
         .exprs("Join Filter", " AND ", &join.filter)
     }
 
-    pub fn with_zones(self) -> Self {
+    pub fn with_zones(self, stored_rows: f64) -> Self {
         Self {
-            shows_zones: true,
+            stored_rows: Some(stored_rows),
             ..self
         }
     }
@@ -162,6 +166,10 @@ impl Explainer {
         self.measures
     }
 
+    pub fn next_step(&self) -> u32 {
+        self.steps
+    }
+
     /// Leaves the first `stages` out of every step.
     pub fn after_stages(self, stages: u32) -> Self {
         Self { stages, ..self }
@@ -172,7 +180,7 @@ impl Explainer {
         &mut self,
         label: Label,
         inputs: usize,
-        estimate: &Estimate,
+        (rows, row_bytes): (f64, f64),
         stages: u32,
         exec: Exec,
     ) -> Exec {
@@ -180,8 +188,8 @@ impl Explainer {
         if label.swaps_inputs {
             inputs.reverse();
         }
-        let own_cost =
-            (inputs.iter().map(|input| input.rows).sum::<f64>() + estimate.rows) * COST_PER_ROW;
+        let own_cost = (inputs.iter().map(|input| input.rows).sum::<f64>() + rows) * COST_PER_ROW
+            + label.stored_rows.unwrap_or(0.0) * COST_PER_STORED_ROW;
         let input_cost: f64 = inputs.iter().map(|input| input.cost.1).sum();
         let blocks = matches!(
             &*label.title,
@@ -197,8 +205,8 @@ impl Explainer {
         self.open.push(Step {
             id,
             label,
-            rows: estimate.rows,
-            row_bytes: estimate.row_bytes,
+            rows,
+            row_bytes,
             cost: (first_row_cost + 0.0, input_cost + own_cost),
             stages: std::mem::replace(&mut self.stages, stages)..stages,
             inputs,
@@ -210,12 +218,69 @@ impl Explainer {
         }
     }
 
-    pub fn finish(mut self) -> Option<Step> {
-        self.open.pop()
+    pub fn finish(mut self) -> Result<Step> {
+        (self.open.pop()).ok_or_else(|| internal_datafusion_err!("a plan has no step"))
     }
 }
 
+/// What was measured of a step, on all nodes together.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Summary {
+    pub step: u32,
+    pub label: String,
+    pub rows: u64,
+    /// By the estimated width of a row.
+    pub bytes: u64,
+    /// Of the slowest slice, inputs included.
+    pub micros: u64,
+    pub peak_bytes: u64,
+    pub spilled_bytes: u64,
+    pub skips_zones: bool,
+}
+
 impl Step {
+    /// Roughly how many rows the plan must handle. A LIMIT stops what does not block before it.
+    pub fn work(&self) -> f64 {
+        let (first, total) = self.cost;
+        (if self.label.title == "Limit" {
+            first
+        } else {
+            total
+        }) / COST_PER_ROW
+    }
+
+    /// This step and those beneath it, in the order in which they were planned.
+    pub fn summaries(&self, profile: &Profile) -> Vec<Summary> {
+        let (mut summaries, mut pending) = (Vec::new(), vec![self]);
+        while let Some(step) = pending.pop() {
+            summaries.push(step.summary(profile));
+            pending.extend(&step.inputs);
+        }
+        summaries.sort_by_key(|summary| summary.step);
+        summaries
+    }
+
+    fn summary(&self, profile: &Profile) -> Summary {
+        let actual = profile.steps.get(&self.id).copied().unwrap_or_default();
+        Summary {
+            step: self.id,
+            label: self.label.title.clone(),
+            rows: actual.rows,
+            bytes: (actual.rows as f64 * self.row_bytes) as u64,
+            micros: actual.nanos / 1000,
+            peak_bytes: actual.peak_bytes,
+            spilled_bytes: actual.spilled_bytes + self.over_stages(&profile.spilled_bytes),
+            skips_zones: actual.zones_skipped > 0,
+        }
+    }
+
+    fn over_stages(&self, bytes: &HashMap<u32, u64>) -> u64 {
+        self.stages
+            .clone()
+            .filter_map(|stage| bytes.get(&stage))
+            .sum()
+    }
+
     /// The lines of QUERY PLAN, with what was measured if there is a `profile`.
     pub fn lines(&self, profile: Option<&Profile>) -> Vec<String> {
         let mut lines = Vec::new();
@@ -245,18 +310,20 @@ impl Step {
             let millis = actual.nanos as f64 / 1e6;
             // Writing to a string cannot fail.
             let _ = write!(line, " (actual rows={} time={millis:.2} ms)", actual.rows);
-            if label.shows_zones {
+            if label.stored_rows.is_some() {
                 details.push(format!(
                     "Zones: {} read, {} skipped",
                     actual.zones_read, actual.zones_skipped
                 ));
             }
             if label.shows_moved_bytes || !self.stages.is_empty() {
-                let moved = self
-                    .stages
-                    .clone()
-                    .filter_map(|stage| profile.moved_bytes.get(&stage));
-                details.push(format!("Moved: {} bytes", moved.sum::<u64>()));
+                details.push(format!(
+                    "Moved: {} bytes",
+                    self.over_stages(&profile.moved_bytes)
+                ));
+            }
+            if let spilled @ 1.. = self.summary(profile).spilled_bytes {
+                details.push(format!("Spilled: {spilled} bytes"));
             }
         }
         lines.push(line);

@@ -1,4 +1,4 @@
-//! Places joins. The left input is the build side, held in memory; the right one streams past.
+//! Places joins. The left input is the build side, held in memory if it fits; the right one streams past.
 
 use std::sync::Arc;
 
@@ -7,12 +7,10 @@ use datafusion::common::{DFSchema, NullEquality, Result, internal_err};
 use datafusion::logical_expr::{Expr, Join, JoinType, LogicalPlan, Projection};
 use datafusion::physical_plan::coop::CooperativeExec;
 use datafusion::physical_plan::joins::utils::JoinFilter;
-use datafusion::physical_plan::joins::{
-    HashJoinExec, HashJoinExecBuilder, NestedLoopJoinExec, PartitionMode,
-};
-use datafusion::physical_plan::projection::{ProjectionExec, try_embed_projection};
+use datafusion::physical_plan::joins::{HashJoinExecBuilder, NestedLoopJoinExec, PartitionMode};
 use slipher_common::ids::KeyFilterId;
 use slipher_common::source::Relation;
+use slipher_memory::Holder;
 use slipher_transport::plan::{Spec, SpecExec};
 
 use super::exchange::coalesce;
@@ -25,16 +23,6 @@ use super::{Exec, Host, Label, Location, Placed, Planner, Request};
 /// Each takes one of the 128 units of a task's turn before it polls its input. With that many above
 /// one another, no turn would ever reach a scan.
 const MAX_PAUSES: usize = 64;
-
-/// A join copies every column that it outputs, so tell it which ones `projection` needs.
-pub fn fuse_into_join(projection: ProjectionExec) -> Result<Exec> {
-    let join = projection.input().downcast_ref::<HashJoinExec>();
-    let fused = match join.filter(|join| !join.contains_projection()) {
-        Some(join) => try_embed_projection(&projection, join)?,
-        None => None,
-    };
-    Ok(fused.unwrap_or_else(|| Arc::new(projection)))
-}
 
 /// A join with its key split by side.
 struct Shape<'a> {
@@ -167,7 +155,7 @@ impl Planner<'_> {
         let probe = self.place(&join.right, probe_request)?;
         let mut build = self.place(&join.left, build_request)?;
         if !join.on.is_empty() {
-            build = self.step(build, &join.left, 1, || Label::new("Hash"));
+            build = self.step(build, &join.left, 1, Label::new("Hash"));
         }
 
         let strategy = self.choose_strategy(&shape, &build, &probe);
@@ -189,22 +177,12 @@ impl Planner<'_> {
             .filter(|&(id, _)| probe.reach.should_publish(id, has_all_keys))
             .collect();
         if !published.is_empty() {
-            build = build.then(passing_on(Spec::BuildKeyFilters(published)))?;
-            probe = probe.then(passing_on(Spec::Deferred))?;
+            let spec = Spec::BuildKeyFilters(published);
+            build = build.then(|exec| Ok(Arc::new(SpecExec::passing_on(exec, spec))))?;
         }
-
-        // A join that rejects its pairs can work through them for minutes without a pause.
+        // A join that rejects its pairs can work through them for minutes, even with no table.
         if join.on.is_empty() || join.filter.is_some() {
-            probe = probe.then(passing_on(Spec::Paced))?;
             probe.host = Host::ComputeNode;
-        }
-
-        // DataFusion would go on taking a side's constant for one, though the join adds NULLs to it.
-        if matches!(join.join_type, JoinType::Right | JoinType::Full) {
-            build = build.then(opaque)?;
-        }
-        if matches!(join.join_type, JoinType::Left | JoinType::Full) {
-            probe = probe.then(opaque)?;
         }
         let exec = self.join_operator(&shape, by_slice, build.exec, probe.exec)?;
         let mut reach = build.reach;
@@ -219,12 +197,18 @@ impl Planner<'_> {
         if let Some(projection) = then {
             placed = self.project(placed, &projection.expr, &join.schema, &projection.schema)?;
         }
-        // One probe batch can also yield any number of batches, with no scan to pause between them.
+        let holder = if by_slice {
+            Holder::Slice
+        } else {
+            Holder::Node
+        };
+        placed = placed.then(|exec| self.bounded_join(holder, exec))?;
+        // One probe batch can yield any number of batches, with no scan to pause between them.
         if self.pauses < MAX_PAUSES {
             self.pauses += 1;
             placed = placed.then(|exec| Ok(Arc::new(CooperativeExec::new(exec))))?;
         }
-        Ok(self.step(placed, plan, 2, || Label::join(join, &strategy)))
+        Ok(self.step(placed, plan, 2, Label::join(join, &strategy)))
     }
 
     /// Adds this join's filters to `probe`, and returns the build column of each.
@@ -400,10 +384,6 @@ impl Planner<'_> {
             Arc::new(Schema::new(physical)),
         ))
     }
-}
-
-fn passing_on(spec: Spec) -> impl FnOnce(Exec) -> Result<Exec> {
-    move |exec| Ok(Arc::new(SpecExec::passing_on(exec, spec)))
 }
 
 /// Hides what is known of the order and the constants of `exec`.

@@ -17,6 +17,7 @@ mod sql_text;
 mod storage;
 mod strategy;
 mod unnest;
+mod workspace;
 mod write;
 
 use std::collections::{HashMap, HashSet};
@@ -49,17 +50,16 @@ type Exec = Arc<dyn ExecutionPlan>;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Purpose {
+    /// Run, measuring each step.
     Run,
     Explain,
-    /// Run, measuring each step.
-    Analyze,
 }
 
 /// A plan for the leader to run, with one partition.
 pub struct Plan {
     pub exec: Exec,
-    /// `None` if the purpose is only to run.
-    pub steps: Option<Step>,
+    /// The last step, which holds the others.
+    pub steps: Arc<Step>,
     /// The rows of its recursive queries, which must outlive the run.
     pub holds: Vec<Hold>,
 }
@@ -68,7 +68,7 @@ pub struct Planner<'a> {
     map: &'a SliceMap,
     query: QueryId,
     estimator: Estimator,
-    explainer: Option<Explainer>,
+    explainer: Explainer,
     props: ExecutionProps,
     context: PhysicalPlanningContext,
     stages: u32,
@@ -132,8 +132,7 @@ impl<'a> Planner<'a> {
             map,
             query,
             estimator: Estimator::default(),
-            explainer: (purpose != Purpose::Run)
-                .then(|| Explainer::new(purpose == Purpose::Analyze)),
+            explainer: Explainer::new(purpose == Purpose::Run),
             props: ExecutionProps::new(),
             context: PhysicalPlanningContext::default(),
             stages: 0,
@@ -149,7 +148,7 @@ impl<'a> Planner<'a> {
         let mut placed = self.place(plan, Request::default())?;
         if placed.location != Location::OnePlace {
             placed = self.gather(placed)?;
-            placed = self.step(placed, plan, 1, Label::send_to_leader);
+            placed = self.step(placed, plan, 1, Label::send_to_leader());
         }
         Ok(self.finish(placed)?)
     }
@@ -157,7 +156,7 @@ impl<'a> Planner<'a> {
     fn finish(mut self, placed: Placed) -> Result<Plan> {
         Ok(Plan {
             exec: self.deliver(placed)?,
-            steps: self.explainer.and_then(Explainer::finish),
+            steps: self.explainer.finish()?.into(),
             holds: self.holds,
         })
     }
@@ -210,14 +209,14 @@ impl<'a> Planner<'a> {
             .collect::<Result<Vec<_>>>()?;
         let location = placed.location.through(exprs, input);
         Placed { location, ..placed }
-            .then(|exec| join::fuse_into_join(ProjectionExec::try_new(named, exec)?))
+            .then(|exec| Ok(Arc::new(ProjectionExec::try_new(named, exec)?)))
     }
 
     fn filter(&mut self, plan: &LogicalPlan, filter: &Filter, request: Request) -> Result<Placed> {
         let predicate = self.expr(&filter.predicate, filter.input.schema())?;
         let placed = self.place(&filter.input, request)?;
         let placed = placed.then(|exec| Ok(Arc::new(FilterExec::try_new(predicate, exec)?)))?;
-        let label = || Label::new("Result").exprs("Filter", " AND ", [&filter.predicate]);
+        let label = Label::new("Result").exprs("Filter", " AND ", [&filter.predicate]);
         Ok(self.step(placed, plan, 1, label))
     }
 
@@ -248,7 +247,7 @@ impl<'a> Planner<'a> {
             host,
             reach,
         };
-        Ok(self.step(placed, plan, union.inputs.len(), || Label::new("Append")))
+        Ok(self.step(placed, plan, union.inputs.len(), Label::new("Append")))
     }
 
     fn shared(&mut self, plan: &LogicalPlan, shared: &Shared) -> Result<Placed> {
@@ -259,7 +258,7 @@ impl<'a> Planner<'a> {
         if shows_source {
             self.place(&shared.rows, Request::default())?;
         }
-        Ok(self.step(placed, plan, inputs, || Label::new("Materialize")))
+        Ok(self.step(placed, plan, inputs, Label::new("Materialize")))
     }
 
     fn expr(&self, expr: &Expr, input: &DFSchema) -> Result<Arc<dyn PhysicalExpr>> {
@@ -279,18 +278,10 @@ impl<'a> Planner<'a> {
 
     /// Records `placed` as a step of EXPLAIN, over the last `inputs` steps and with the
     /// exchanges made since them. Its estimates are those of `plan`.
-    fn step(
-        &mut self,
-        placed: Placed,
-        plan: &LogicalPlan,
-        inputs: usize,
-        label: impl FnOnce() -> Label,
-    ) -> Placed {
-        let Some(explainer) = &mut self.explainer else {
-            return placed;
-        };
+    fn step(&mut self, placed: Placed, plan: &LogicalPlan, inputs: usize, label: Label) -> Placed {
         let estimate = self.estimator.estimate(plan);
-        let exec = explainer.push(label(), inputs, &estimate, self.stages, placed.exec);
+        let size = (estimate.rows, estimate.row_bytes);
+        let exec = (self.explainer).push(label, inputs, size, self.stages, placed.exec);
         Placed { exec, ..placed }
     }
 }

@@ -22,22 +22,30 @@ use super::{Exec, Label, Location, Placed, Planner, Request};
 /// The leader sorts a merged result of up to this many rows itself.
 const LEADER_SORT_ROWS: f64 = 20_000.0;
 
-fn sort_each_partition(exec: Exec, ordering: LexOrdering, fetch: Option<usize>) -> Exec {
-    Arc::new(
-        SortExec::new(ordering, exec)
-            .with_preserve_partitioning(true)
-            .with_fetch(fetch),
-    )
-}
-
-fn merge(exec: Exec, ordering: &LexOrdering, fetch: Option<usize>) -> Result<Exec> {
-    Ok(match exec.output_partitioning().partition_count() {
-        1 => exec,
-        _ => Arc::new(SortPreservingMergeExec::new(ordering.clone(), exec).with_fetch(fetch)),
-    })
-}
+/// A sort that keeps only its first rows cannot spill, so it is for no more than this many.
+const MAX_TOP_ROWS: usize = 100_000;
 
 impl Planner<'_> {
+    fn sort_each_partition(&self, exec: Exec, ordering: LexOrdering, fetch: Option<usize>) -> Exec {
+        let sort = |rows| SortExec::new(ordering, rows).with_preserve_partitioning(true);
+        let compact = |rows| -> Exec { Arc::new(SpecExec::passing_on(rows, Spec::Compact)) };
+        match fetch {
+            Some(..=MAX_TOP_ROWS) => self.with_workspace(sort(exec).with_fetch(fetch)),
+            _ => self.with_workspace(sort(compact(exec))),
+        }
+    }
+
+    /// One sorted partition of at most `fetch` rows.
+    fn merge(&self, exec: Exec, ordering: &LexOrdering, fetch: Option<usize>) -> Exec {
+        match (exec.output_partitioning().partition_count(), fetch) {
+            (1, None | Some(..=MAX_TOP_ROWS)) => exec,
+            (1, _) => Arc::new(GlobalLimitExec::new(exec, 0, fetch)),
+            _ => self.with_workspace(
+                SortPreservingMergeExec::new(ordering.clone(), exec).with_fetch(fetch),
+            ),
+        }
+    }
+
     pub(super) fn sort(&mut self, plan: &LogicalPlan, sort: &Sort) -> Result<Placed> {
         let mut input = self.place(&sort.input, Request::default())?;
         if self.estimator.estimate(&sort.input).rows > LEADER_SORT_ROWS {
@@ -60,24 +68,27 @@ impl Planner<'_> {
             return self.gather(placed);
         };
         let placed = placed.then(|exec| {
-            merge(
-                sort_each_partition(exec, ordering.clone(), fetch),
-                &ordering,
-                fetch,
-            )
+            let sorted = self.sort_each_partition(exec, ordering.clone(), fetch);
+            Ok(self.merge(sorted, &ordering, fetch))
         })?;
-        let placed = self.step(placed, plan, 1, || {
-            Label::new("Sort").sort_key("Sort Key", key)
-        });
+        let placed = self.step(
+            placed,
+            plan,
+            1,
+            Label::new("Sort").sort_key("Sort Key", key),
+        );
         if placed.location == Location::OnePlace {
             return Ok(placed);
         }
         let placed = self.gather_nodes(placed)?;
-        let placed = self.step(placed, plan, 1, Label::send_to_leader);
-        let placed = placed.then(|exec| merge(exec, &ordering, fetch))?;
-        Ok(self.step(placed, plan, 1, || {
-            Label::new("Merge").sort_key("Merge Key", key)
-        }))
+        let placed = self.step(placed, plan, 1, Label::send_to_leader());
+        let placed = placed.then(|exec| Ok(self.merge(exec, &ordering, fetch)))?;
+        Ok(self.step(
+            placed,
+            plan,
+            1,
+            Label::new("Merge").sort_key("Merge Key", key),
+        ))
     }
 
     pub(super) fn limit(&mut self, plan: &LogicalPlan, limit: &Limit) -> Result<Placed> {
@@ -99,7 +110,7 @@ impl Planner<'_> {
         let placed = self
             .gather(placed)?
             .then(|exec| Ok(Arc::new(GlobalLimitExec::new(exec, skip, fetch))))?;
-        Ok(self.step(placed, plan, 1, || Label::new("Limit")))
+        Ok(self.step(placed, plan, 1, Label::new("Limit")))
     }
 
     pub(super) fn window(&mut self, plan: &LogicalPlan, window: &Window) -> Result<Placed> {
@@ -131,14 +142,17 @@ impl Planner<'_> {
             {
                 let partition_by: Vec<_> = params.partition_by.iter().collect();
                 placed = self.hash_on(placed, &partition_by, schema)?;
-                placed = self.step(placed, &window.input, 1, || Label::network("Distribute"));
+                placed = self.step(placed, &window.input, 1, Label::network("Distribute"));
             }
             let exprs = create_physical_sort_exprs(&key, schema, &self.props, &self.context)?;
             if let Some(ordering) = LexOrdering::new(exprs) {
-                placed = placed.then(|exec| Ok(sort_each_partition(exec, ordering, None)))?;
-                placed = self.step(placed, &window.input, 1, || {
-                    Label::new("Sort").sort_key("Sort Key", &key)
-                });
+                placed = placed.then(|exec| Ok(self.sort_each_partition(exec, ordering, None)))?;
+                placed = self.step(
+                    placed,
+                    &window.input,
+                    1,
+                    Label::new("Sort").sort_key("Sort Key", &key),
+                );
             }
         }
 
@@ -156,15 +170,11 @@ impl Planner<'_> {
         let placed = placed.working().then(|exec| {
             let added = &window.schema.fields()[schema.fields().len()..];
             let output = Schema::new([&exec.schema().fields()[..], added].concat());
-            Ok(Arc::new(
-                SpecExec::over(exec, spec, output.into()).with_exprs(exprs),
-            ))
+            Ok(self.with_workspace(SpecExec::over(exec, spec, output.into()).with_exprs(exprs)))
         })?;
-        let label = || {
-            Label::new("Window")
-                .exprs("Partition", ", ", &params.partition_by)
-                .sort_key("Order", &params.order_by)
-        };
+        let label = Label::new("Window")
+            .exprs("Partition", ", ", &params.partition_by)
+            .sort_key("Order", &params.order_by);
         Ok(self.step(placed, plan, 1, label))
     }
 }

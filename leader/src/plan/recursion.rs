@@ -13,7 +13,7 @@ use slipher_optimizer::{SharedId, optimize};
 use slipher_sql::{Recursion, RecursionId, Rounds};
 use slipher_transport::plan::{Spec, SpecExec};
 
-use super::{Exec, Host, Location, Placed, Planner, Reach, Request};
+use super::{Explainer, Host, Location, Placed, Plan, Planner, Reach, Request};
 use crate::cluster::Hold;
 
 /// Rows that the nodes keep while a statement runs.
@@ -46,8 +46,7 @@ impl Planner<'_> {
 
     /// The plan that adds the rows of `term` to a recursion, and yields numbers that add up to
     /// their count. It must run before anything else is planned.
-    pub fn round(&mut self, recursion: Held, held_as: QueryId, term: &LogicalPlan) -> Result<Exec> {
-        let explainer = self.explainer.take();
+    pub fn round(&mut self, recursion: Held, held_as: QueryId, term: &LogicalPlan) -> Result<Plan> {
         let placed = self.place(term, Request::default())?;
         let is_spread = placed.location != Location::OnePlace;
         let saved = self.recursions.entry(recursion).or_insert(Saved {
@@ -74,8 +73,12 @@ impl Planner<'_> {
         }
         .then(|exec| Ok(Arc::new(SpecExec::over(exec, spec, counts))))?;
         let exec = self.deliver(placed)?;
-        self.explainer = explainer.map(|explainer| explainer.after_stages(self.stages));
-        Ok(exec)
+        let next = Explainer::new(true).after_stages(self.stages);
+        let steps = std::mem::replace(&mut self.explainer, next)
+            .finish()?
+            .into();
+        let holds = Vec::new();
+        Ok(Plan { exec, steps, holds })
     }
 
     pub(super) fn read_rounds(&self, rounds: &Rounds) -> Result<Placed> {
@@ -119,8 +122,8 @@ impl Planner<'_> {
         })
     }
 
-    /// Adds a step for each term of `recursion`, and says how many that is. Rounds are not
-    /// measured, so EXPLAIN ANALYZE gets none.
+    /// Adds a step for each term of `recursion`, and says how many that is. Rounds are plans
+    /// of their own, so EXPLAIN ANALYZE gets none.
     pub(super) fn explain_terms(&mut self, recursion: Option<&Recursion>) -> Result<usize> {
         let terms = recursion.filter(|_| self.only_explains());
         let terms: Vec<_> = terms
@@ -134,8 +137,6 @@ impl Planner<'_> {
     }
 
     pub fn only_explains(&self) -> bool {
-        self.explainer
-            .as_ref()
-            .is_some_and(|explainer| !explainer.measures())
+        !self.explainer.measures()
     }
 }

@@ -41,6 +41,17 @@ pub fn is_replicated(plan: &LogicalPlan) -> bool {
     matches!(differs, Ok(false))
 }
 
+/// How many rows a scan tests. Under a filter on the sort key they are few more than it yields.
+fn rows_read(scan: &TableScan, relation: &Relation) -> f64 {
+    let leading = relation.sort_key.first();
+    let leading = leading.map(|&at| &relation.columns[at].column.name);
+    let mut filtered = scan.filters.iter().flat_map(|filter| filter.column_refs());
+    match filtered.any(|column| Some(&column.name) == leading) {
+        true => 0.0,
+        false => relation.rows as f64,
+    }
+}
+
 fn on_leader(exec: Exec) -> Placed {
     Placed {
         exec,
@@ -72,7 +83,10 @@ impl Planner<'_> {
                         relation,
                         table,
                     };
-                    (self.scan_table(&source, request)?, label.with_zones())
+                    (
+                        self.scan_table(&source, request)?,
+                        label.with_zones(rows_read(scan, relation)),
+                    )
                 }
                 Storage::Rows(rows) => {
                     let rows = MemorySourceConfig::try_new_exec(
@@ -109,9 +123,12 @@ impl Planner<'_> {
             (self.narrow(placed, scan, &schema, output)?, label)
         };
         let terms = self.explain_terms(Recursion::of(scan))?;
-        Ok(self.step(placed, plan, terms, || {
-            label.exprs("Filter", " AND ", &scan.filters)
-        }))
+        Ok(self.step(
+            placed,
+            plan,
+            terms,
+            label.exprs("Filter", " AND ", &scan.filters),
+        ))
     }
 
     /// Applies a scan's filters and projection to a source that knows neither.
@@ -195,7 +212,7 @@ impl Planner<'_> {
             .map(|row| self.exprs(row, &values.schema));
         let schema = Arc::clone(values.schema.inner());
         let exec = MemorySourceConfig::try_new_as_values(schema, rows.collect::<Result<_>>()?)?;
-        Ok(self.step(on_leader(exec), plan, 0, || Label::new("Values Scan")))
+        Ok(self.step(on_leader(exec), plan, 0, Label::new("Values Scan")))
     }
 
     pub(super) fn empty(&mut self, plan: &LogicalPlan, empty: &EmptyRelation) -> Result<Placed> {
@@ -205,7 +222,7 @@ impl Planner<'_> {
         } else {
             Arc::new(EmptyExec::new(schema))
         };
-        Ok(self.step(on_leader(exec), plan, 0, || Label::new("Result")))
+        Ok(self.step(on_leader(exec), plan, 0, Label::new("Result")))
     }
 }
 

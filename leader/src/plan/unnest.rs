@@ -34,6 +34,6 @@ impl Planner<'_> {
             true => "Unpivot",
             false => "Unnest",
         };
-        Ok(self.step(placed, plan, 1, || Label::new(title)))
+        Ok(self.step(placed, plan, 1, Label::new(title)))
     }
 }

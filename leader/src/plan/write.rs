@@ -13,7 +13,8 @@ use slipher_common::ids::{Epoch, SliceId};
 use slipher_common::load::LoadSpec;
 use slipher_common::spec::{DeleteTarget, IdentitySpec, MarkSpec, Repeats, WriteReport, WriteSpec};
 use slipher_common::table::schema_of;
-use slipher_transport::plan::{Spec, SpecExec};
+use slipher_memory::Holder;
+use slipher_transport::plan::{Spec, SpecExec, Workspace};
 
 use super::{Host, Label, Location, Placed, Plan, Planner, Reach, Request};
 use crate::catalog::{Distribution, Layout, TableDefinition};
@@ -43,7 +44,7 @@ impl Planner<'_> {
     pub fn insert(mut self, source: &LogicalPlan, target: &Target) -> Result<Plan, SqlError> {
         let rows = self.place(source, Request::default())?;
         let rows = self.distribute(with_identities(rows, target)?, target)?;
-        let label = || Label::network(&format!("Distribute to {}", target.table.name));
+        let label = Label::network(&format!("Distribute to {}", target.table.name));
         let rows = self.step(rows, source, 1, label);
         Ok(self.write(rows, target, None)?)
     }
@@ -71,7 +72,7 @@ impl Planner<'_> {
         if target.layout != Layout::Even {
             rows = self.distribute(rows, target)?;
         }
-        let label = || Label::network(&format!("Modify {}", target.table.name));
+        let label = Label::network(&format!("Modify {}", target.table.name));
         let rows = self.step(rows, changes, 1, label);
         Ok(self.write(rows, target, Some(deletes.segments))?)
     }
@@ -106,6 +107,9 @@ impl Planner<'_> {
             reach: Reach::default(),
         };
         let rows = self.distribute(with_identities(rows, target)?, target)?;
+        let label = Label::new(format!("Load into {}", target.table.name));
+        let rows =
+            rows.then(|exec| Ok(self.explainer.push(label, 0, (0.0, 0.0), self.stages, exec)))?;
         Ok(self.write(rows, target, None)?)
     }
 
@@ -158,7 +162,18 @@ impl Planner<'_> {
             location: Location::Scattered,
             ..rows
         }
-        .then(|exec| Ok(Arc::new(SpecExec::over(exec, spec, WriteReport::schema()))))?;
+        .then(|exec| {
+            let writer = Arc::new(SpecExec::over(exec, spec, WriteReport::schema()));
+            let workspace = Workspace {
+                holder: Holder::Slice,
+                // The writer is no step of its own.
+                step: self.explainer.next_step() - 1,
+            };
+            Ok(Arc::new(SpecExec::passing_on(
+                writer,
+                Spec::Workspace(workspace),
+            )))
+        })?;
         self.finish(reports)
     }
 }

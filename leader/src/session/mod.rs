@@ -2,12 +2,14 @@
 
 mod cursors;
 mod prepared;
+mod record;
 mod settings;
 mod transaction;
 
 use std::collections::BTreeMap;
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use async_trait::async_trait;
 use datafusion::common::ScalarValue;
@@ -20,19 +22,23 @@ use slipher_sql::{Parameters, Parsed, bind_query};
 use tracing::Instrument;
 
 use self::prepared::Prepared;
-use self::settings::{Draft, Settings};
+use self::settings::{Draft, IDLE_TIMEOUT, QUERY_GROUP, SLOT_COUNT, STATEMENT_TIMEOUT, Settings};
 use self::transaction::{Block, OpenTransaction};
 use crate::catalog::{Change, DatabaseId, SchemaId, now_micros};
 use crate::commands::{
     Arguments, Command, Names, Scope, Warehouse, no_such_database, plan_column, text_column,
     text_rows,
 };
+use crate::workload::{Entry, Presence, recorded_text};
 
 pub struct Session {
     warehouse: Arc<Warehouse>,
     login: Login,
+    database: DatabaseId,
     /// Holding it keeps the database from being dropped or renamed.
-    database: Arc<DatabaseId>,
+    _presence: Presence,
+    /// Of the statement that is running, for the history.
+    text: String,
     temporary: Arc<OnceLock<SchemaId>>,
     notices: Notices,
     settings: Settings,
@@ -59,7 +65,9 @@ impl Session {
             }
         }
         Ok(Self {
-            database: warehouse.sessions.enter(database),
+            database,
+            _presence: warehouse.workload.sessions.enter(&login, database),
+            text: String::new(),
             temporary: Arc::default(),
             warehouse,
             login,
@@ -84,11 +92,12 @@ impl Session {
                 committed,
                 latest,
                 map: self.warehouse.cluster.slice_map()?,
-                database: *self.database,
+                database: self.database,
                 search_path: self.settings.search_path(&self.login.user)?,
                 temporary: Arc::clone(&self.temporary),
                 touched_table: Arc::default(),
             },
+            warehouse: Arc::clone(&self.warehouse),
             within: Default::default(),
             database: self.login.database.clone(),
             user: self.login.user.clone(),
@@ -197,7 +206,22 @@ impl Session {
         let draft = Draft::of(&self.settings);
         let scope = self.scope(Arc::clone(&draft))?;
         let touched_table = Arc::clone(&scope.names.touched_table);
+        let entry = Entry {
+            query,
+            transaction: transaction.id(),
+            process_id: self.login.process_id,
+            user: self.login.user.clone(),
+            database: self.login.database.clone(),
+            query_group: recorded_text(self.settings.show(QUERY_GROUP)?.1).to_owned(),
+            slot_count: self.settings.number(SLOT_COUNT).unwrap_or(1),
+            kind: record::kind_of(statement).to_owned(),
+            text: std::mem::take(&mut self.text),
+            start_micros: scope.statement_start_micros,
+            ..Entry::default()
+        };
+        let recording = warehouse.workload.begin(entry, self.login.control.clone());
         let command = Command {
+            job: Arc::clone(&recording.job),
             scope,
             notices: self.notices.clone(),
             warehouse,
@@ -212,9 +236,7 @@ impl Session {
             .run(statement, arguments)
             .instrument(span.clone())
             .await;
-        let response = outcome.inspect_err(|error| {
-            tracing::info!(parent: &span, sqlstate = error.state.code(), "statement failed");
-        })?;
+        let response = record::follow(outcome, recording, span)?;
         match statement {
             Statement::Query(_) => self.settings = draft.settings(),
             Statement::Ddl(ddl) => self.open_transaction().must_commit = ddl.commits(),
@@ -271,6 +293,7 @@ impl slipher_protocol::Session for Session {
         parsed: &Parsed,
         arguments: Vec<(SqlType, ScalarValue)>,
     ) -> Result<Response> {
+        self.text = record::text_of(parsed).to_owned();
         let outcome = self.run(&parsed.statement, &arguments).await;
         outcome.map_err(|error| parsed.source.locate(error))
     }
@@ -316,6 +339,14 @@ impl slipher_protocol::Session for Session {
             Block::Explicit { .. } => TransactionStatus::Open,
             Block::Failed => TransactionStatus::Failed,
         }
+    }
+
+    fn statement_timeout(&self) -> Option<Duration> {
+        self.settings.timeout(STATEMENT_TIMEOUT)
+    }
+
+    fn idle_in_transaction_timeout(&self) -> Option<Duration> {
+        self.settings.timeout(IDLE_TIMEOUT)
     }
 
     fn style(&self) -> Style {

@@ -3,7 +3,9 @@
 //! A setting takes only the values that Slipher honours. Any other is refused, never ignored.
 
 use std::collections::BTreeMap;
+use std::str::FromStr;
 use std::sync::Arc;
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use slipher_common::text::format::Style;
@@ -27,12 +29,26 @@ enum Accepts {
     Only(&'static [&'static str]),
     /// Integers.
     Between(i64, i64),
+    /// Milliseconds, or a number with one of the [`TIME_UNITS`].
+    Timeout,
     /// On or off, in any spelling.
     Switch,
     Zone,
     Nothing,
 }
 
+pub const IDLE_TIMEOUT: &str = "idle_in_transaction_session_timeout";
+pub const QUERY_GROUP: &str = "query_group";
+pub const SLOT_COUNT: &str = "wlm_query_slot_count";
+pub const STATEMENT_TIMEOUT: &str = "statement_timeout";
+const TIME_UNITS: [(&str, i32); 6] = [
+    ("", 1),
+    ("ms", 1),
+    ("s", 1000),
+    ("min", 60_000),
+    ("h", 3_600_000),
+    ("d", 86_400_000),
+];
 const FLOAT_DIGITS: &str = "extra_float_digits";
 const TIME_ZONE: &str = "TimeZone";
 const OFF: &[&str] = &["off", "false", "no", "0"];
@@ -81,10 +97,12 @@ const SETTINGS: &[Setting] = &[
     setting("enable_result_cache_for_session", "off", Accepts::Switch),
     setting(STRICT_UPDATES, "off", Accepts::Switch),
     setting(FLOAT_DIGITS, "1", Accepts::Between(-15, 3)),
-    setting("query_group", "default", Accepts::Anything),
+    setting(IDLE_TIMEOUT, "0", Accepts::Timeout),
+    setting(QUERY_GROUP, "default", Accepts::Anything),
     setting("search_path", "$user, public", Accepts::Anything),
     setting("standard_conforming_strings", "off", Accepts::Only(OFF)),
-    setting("statement_timeout", "0", Accepts::Only(&["0"])),
+    setting(STATEMENT_TIMEOUT, "0", Accepts::Timeout),
+    setting(SLOT_COUNT, "1", Accepts::Between(1, 50)),
     // As in Redshift, any level may be asked for, and each gives snapshot isolation.
     setting(
         "transaction_isolation",
@@ -141,6 +159,13 @@ fn find(name: &str) -> Result<&'static Setting> {
     })
 }
 
+fn millis_in(text: &str) -> Option<i32> {
+    let text = text.trim();
+    let (count, unit) = text.split_at(text.bytes().take_while(u8::is_ascii_digit).count());
+    let (_, millis) = TIME_UNITS.iter().find(|known| known.0 == unit.trim())?;
+    millis.checked_mul(count.parse().ok()?)
+}
+
 impl Settings {
     /// No value restores the default. A `local` one lasts until [`Self::forget_local`].
     pub fn set(&mut self, name: &str, value: Option<&str>, local: bool) -> Result<()> {
@@ -191,6 +216,14 @@ impl Settings {
                 })?;
                 self.changed.insert(name, number.to_string())
             }
+            (Accepts::Timeout, Some(value)) => {
+                let millis = millis_in(value).ok_or_else(|| {
+                    let message = format!("{name} must be from 0 to {} milliseconds", i32::MAX);
+                    SqlError::new(SqlState::InvalidParameterValue, message)
+                        .hint("Give a whole number, alone or with one of ms, s, min, h and d.")
+                })?;
+                self.changed.insert(name, millis.to_string())
+            }
             (Accepts::Switch, Some(value)) if among(OFF, value) => {
                 self.changed.insert(name, "off".to_owned())
             }
@@ -231,8 +264,18 @@ impl Settings {
             .collect()
     }
 
+    /// `None` if the setting has its default.
+    pub fn number<T: FromStr>(&self, name: &str) -> Option<T> {
+        self.changed.get(name)?.parse().ok()
+    }
+
+    pub fn timeout(&self, name: &str) -> Option<Duration> {
+        let millis = self.number(name).filter(|&millis| millis > 0);
+        millis.map(Duration::from_millis)
+    }
+
     pub fn style(&self) -> Style {
-        let digits = self.changed.get(FLOAT_DIGITS).and_then(|n| n.parse().ok());
+        let digits = self.number(FLOAT_DIGITS);
         Style {
             zone: self.zone(),
             extra_float_digits: digits.unwrap_or(Style::DEFAULT.extra_float_digits),

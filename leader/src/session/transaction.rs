@@ -39,7 +39,7 @@ impl Session {
         self.open.get_or_insert_with(|| OpenTransaction {
             start_micros: now_micros(),
             settings: self.settings.clone(),
-            catalog: Transaction::begin(&self.warehouse.catalog),
+            catalog: Transaction::begin(&self.warehouse.catalog, self.login.process_id),
             cursors: HashMap::new(),
             must_commit: false,
         })

@@ -1,5 +1,6 @@
-//! System tables: the catalog and the slice map, as rows.
+//! System tables: the catalog, the slice map and the workload, as rows.
 
+mod activity;
 mod objects;
 mod storage;
 mod values;
@@ -8,8 +9,9 @@ use slipher_common::Result;
 use slipher_common::source::Relation;
 
 use self::values::Values;
-use crate::catalog::{Database, SchemaId, Snapshot};
+use crate::catalog::{Database, Locks, SchemaId, Snapshot};
 use crate::cluster::SliceMap;
+use crate::workload::Workload;
 
 pub const SCHEMA: &str = "pg_catalog";
 
@@ -17,6 +19,8 @@ pub const SCHEMA: &str = "pg_catalog";
 pub struct Viewer<'a> {
     pub snapshot: &'a Snapshot,
     pub map: &'a SliceMap,
+    pub workload: &'a Workload,
+    pub locks: &'a Locks,
     pub database: &'a Database,
     pub temporary: Option<SchemaId>,
 }
@@ -25,7 +29,14 @@ pub struct Viewer<'a> {
 #[derive(Clone, Copy)]
 pub struct SystemTable(&'static str, fn(&Viewer) -> Vec<Values>);
 
-const TABLES: [SystemTable; 4] = [
+const TABLES: [SystemTable; 11] = [
+    SystemTable("stl_query", activity::stl_query),
+    SystemTable("stv_locks", activity::stv_locks),
+    SystemTable("stv_recents", activity::stv_recents),
+    SystemTable("stv_sessions", activity::stv_sessions),
+    SystemTable("stv_wlm_query_state", activity::stv_wlm_query_state),
+    SystemTable("svl_query_summary", activity::svl_query_summary),
+    SystemTable("sys_query_history", activity::sys_query_history),
     SystemTable("stv_slices", storage::stv_slices),
     SystemTable("stv_tbl_perm", storage::stv_tbl_perm),
     SystemTable("svv_columns", objects::svv_columns),

@@ -2,7 +2,10 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, Int32Array, Int64Array, RecordBatch, StringViewArray};
+use arrow::array::{
+    ArrayRef, BooleanArray, Int32Array, Int64Array, RecordBatch, StringViewArray,
+    TimestampMicrosecondArray,
+};
 use slipher_common::Result;
 use slipher_common::ids::ColumnId;
 use slipher_common::source::{Relation, RelationColumn};
@@ -36,6 +39,23 @@ pub fn bigints(name: &'static str, values: impl Iterator<Item = u64>) -> Values 
         name,
         sql_type: SqlType::BigInt,
         array,
+    }
+}
+
+/// From microseconds since 1970, in UTC.
+pub fn timestamps(name: &'static str, values: impl Iterator<Item: Into<Option<i64>>>) -> Values {
+    Values {
+        name,
+        sql_type: SqlType::Timestamp,
+        array: Arc::new(TimestampMicrosecondArray::from_iter(values.map(Into::into))),
+    }
+}
+
+pub fn booleans(name: &'static str, values: impl Iterator<Item = bool>) -> Values {
+    Values {
+        name,
+        sql_type: SqlType::Boolean,
+        array: Arc::new(BooleanArray::from_iter(values.map(Some))),
     }
 }
 

@@ -1,6 +1,5 @@
 //! Aggregates whose rows join, in any order, into a state of fixed size.
 
-use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, ArrowPrimitiveType, AsArray, BooleanArray, PrimitiveArray};
@@ -14,7 +13,7 @@ use slipher_common::Result;
 
 use super::Aggregate;
 use super::groups::passing;
-use super::ranges::slide;
+use super::ranges::Frames;
 use super::total::column;
 use crate::kernel::is_valid;
 
@@ -34,8 +33,8 @@ pub trait Fold: Sized + Send + 'static {
 
     fn finish(&self, states: &[Self::State]) -> Result<ArrayRef>;
 
-    fn over(&self, args: &[ArrayRef], ranges: &[Range<usize>]) -> Result<ArrayRef> {
-        self.finish(&slide(ranges, self.rows(args)?, |a, b| self.join(a, b)))
+    fn over(&self, args: &[ArrayRef], frames: impl Frames) -> Result<ArrayRef> {
+        self.finish(&frames.fold(self.rows(args)?, |a, b| self.join(a, b)))
     }
 
     fn by_group(self) -> Box<dyn GroupsAccumulator> {

@@ -30,7 +30,7 @@ pub(crate) use self::collect::{Seen, bytes_used};
 pub use self::list::List;
 pub use self::moments::Statistic;
 pub use self::percentile::{Fraction, Percentile};
-pub(crate) use self::ranges::{pick, slide};
+pub(crate) use self::ranges::{Frames, State, pick};
 use self::sum::{Kind, Spec};
 use self::udf::Ours;
 use crate::types::no_such_function;

@@ -13,29 +13,56 @@ use super::fold::{self, Fold};
 use super::total::column;
 use crate::kernel::is_valid;
 
+/// What an aggregate is computed over.
+pub trait Frames {
+    /// Joins the states of each frame's rows, with the default state for none.
+    fn fold<S: State>(self, of_row: impl Fn(usize) -> S, join: impl Fn(S, S) -> S) -> Vec<S>;
+}
+
+pub trait State: Clone + Default + Send + 'static {}
+
+impl<S: Clone + Default + Send + 'static> State for S {}
+
+impl Frames for &[Range<usize>] {
+    fn fold<S: State>(self, of_row: impl Fn(usize) -> S, join: impl Fn(S, S) -> S) -> Vec<S> {
+        slide(self, of_row, join)
+    }
+}
+
 impl Aggregate {
     /// One value for each range. Neither end of a range may lie before that of the one before.
     pub(crate) fn over(&self, args: &[ArrayRef], ranges: &[Range<usize>]) -> Result<ArrayRef> {
         let values = column(args, 0)?;
         match self {
-            Self::Count => {
-                let of_row = |row| i64::from(is_valid(values.nulls(), row));
-                let counts = slide(ranges, of_row, |a, b| a + b);
-                Ok(Arc::new(Int64Array::from(counts)))
+            Self::Min | Self::Max if !matches!(values.data_type(), DataType::Interval(_)) => {
+                extremes(values, *self == Self::Max, ranges)
             }
-            Self::ApproximateCount => Err(SqlError::internal("an estimate over ranges")),
-            Self::Sum | Self::Avg => match self.sum(values.data_type())? {
-                spec if spec.is_exact() => spec.over::<i128>(args, ranges),
-                spec => spec.over::<f64>(args, ranges),
-            },
-            Self::Min | Self::Max => match values.data_type() {
-                DataType::Interval(_) => fold::intervals(self).over(args, ranges),
-                _ => extremes(values, *self == Self::Max, ranges),
-            },
-            Self::BitAnd | Self::BitOr => fold::bits(self, values.data_type()).over(args, ranges),
-            Self::Statistic(statistic) => statistic.over(args, ranges),
             Self::List(list) => list.over(args, ranges),
             Self::Percentile(percentile) => percentile.over(args, ranges),
+            _ => self.fold(args, ranges),
+        }
+    }
+
+    /// For the aggregates whose state names no row.
+    pub(crate) fn fold(&self, args: &[ArrayRef], frames: impl Frames) -> Result<ArrayRef> {
+        let values = column(args, 0)?;
+        match self {
+            Self::Count => {
+                let of_row = |row| i64::from(is_valid(values.nulls(), row));
+                Ok(Arc::new(Int64Array::from(
+                    frames.fold(of_row, |a, b| a + b),
+                )))
+            }
+            Self::Sum | Self::Avg => match self.sum(values.data_type())? {
+                spec if spec.is_exact() => spec.over::<i128>(args, frames),
+                spec => spec.over::<f64>(args, frames),
+            },
+            Self::Min | Self::Max => fold::intervals(self).over(args, frames),
+            Self::BitAnd | Self::BitOr => fold::bits(self, values.data_type()).over(args, frames),
+            Self::Statistic(statistic) => statistic.over(args, frames),
+            Self::ApproximateCount | Self::List(_) | Self::Percentile(_) => Err(
+                SqlError::internal(format_args!("{} is no fold", self.name())),
+            ),
         }
     }
 }
@@ -59,11 +86,9 @@ pub(crate) fn pick(
     Ok(take(values, &UInt64Array::from_iter(rows), None)?)
 }
 
-/// Joins the states of each range's rows, with the default state for none.
-///
 /// The current range is a queue made of two stacks. It never subtracts, so a huge or infinite
 /// float leaves no trace once it is out of range.
-pub fn slide<S: Clone + Default>(
+fn slide<S: Clone + Default>(
     ranges: &[Range<usize>],
     of_row: impl Fn(usize) -> S,
     join: impl Fn(S, S) -> S,

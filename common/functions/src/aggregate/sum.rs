@@ -3,8 +3,6 @@
 //! A running [`Total`] is wider than any result and is checked once, at the end, so whether an
 //! exact sum overflows does not depend on how its rows were spread over slices.
 
-use std::ops::Range;
-
 use arrow::array::ArrayRef;
 use arrow::datatypes::DataType;
 use datafusion::common::ScalarValue;
@@ -12,7 +10,7 @@ use datafusion::error::Result;
 use datafusion::logical_expr::Accumulator;
 use slipher_common::types::{MAX_DECIMAL_PRECISION, SqlType};
 
-use super::ranges::slide;
+use super::ranges::Frames;
 use super::total::{Addend, Total, column, read_input, read_state, write_state};
 use super::udf::scalars;
 use crate::types::{decimal, digits, sql_type};
@@ -60,7 +58,7 @@ impl Spec {
     pub fn over<A: Addend>(
         self,
         args: &[ArrayRef],
-        ranges: &[Range<usize>],
+        frames: impl Frames,
     ) -> slipher_common::Result<ArrayRef> {
         let mut values = vec![None::<A>; column(args, 0)?.len()];
         read_input(args, None, self, |row, value| values[row] = Some(value))?;
@@ -69,7 +67,7 @@ impl Spec {
             total.add(other);
             total
         };
-        A::finish(&slide(ranges, of_row, join), self)
+        A::finish(&frames.fold(of_row, join), self)
     }
 }
 

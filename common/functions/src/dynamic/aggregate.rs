@@ -3,7 +3,6 @@
 //! The first two go by the order of ORDER BY. The others skip whatever is no number.
 
 use std::cell::Cell;
-use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray};
@@ -19,7 +18,7 @@ use slipher_common::json::Json;
 
 use super::key::key_of;
 use super::number::Number;
-use crate::aggregate::slide;
+use crate::aggregate::Frames;
 use crate::arithmetic::Op;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -146,14 +145,14 @@ impl Partial {
 }
 
 /// The aggregate with this name in a plan, over each of a window's frames.
-pub fn over(name: &str, values: &ArrayRef, frames: &[Range<usize>]) -> Result<ArrayRef> {
+pub(crate) fn over(name: &str, values: &ArrayRef, frames: impl Frames) -> Result<ArrayRef> {
     let fold =
         named_aggregate(name).and_then(|udf| Some(udf.inner().downcast_ref::<Function>()?.fold));
     let fold = fold.ok_or_else(|| SqlError::internal(format_args!("{name} is no aggregate")))?;
     let values = values.as_binary::<i64>();
     let of_row = |row| fold.read(values.is_valid(row).then(|| values.value(row)), 1);
     let failure = Cell::new(None);
-    let totals = slide(frames, of_row, |mut total, more| {
+    let totals = frames.fold(of_row, |mut total, more| {
         if let Err(error) = fold.add(&mut total, &more) {
             failure.set(Some(error));
         }

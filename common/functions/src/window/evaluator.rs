@@ -1,6 +1,7 @@
 //! Adds the results of a window's calls to sorted batches.
 //!
-//! Rows are held until their partition ends, unless every call only counts the rows before.
+//! Rows are held until their partition ends, unless every call only counts the rows before. A
+//! partition that outgrows its memory becomes a [`LongPartition`].
 
 use std::sync::Arc;
 
@@ -8,21 +9,34 @@ use arrow::array::{ArrayRef, AsArray, RecordBatch};
 use arrow::compute::{CastOptions, cast_with_options, concat, concat_batches, partition};
 use arrow::datatypes::{Int64Type, SchemaRef};
 use datafusion::common::ScalarValue;
+use datafusion::execution::TaskContext;
+use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
 use datafusion::physical_expr::PhysicalExpr;
 use slipher_common::Result;
 
 use super::frame::{Layout, Starts};
+use super::long::LongPartition;
+use super::picks::Candidates;
 use super::ranks::{self, Counter};
-use super::values::{self, Candidates};
+use super::values;
 use super::{Call, Callee, Calls, Function, missing_argument};
-use crate::aggregate::bytes_used;
+use crate::aggregate::{bytes_used, pick};
 use crate::dynamic;
 use crate::types::{out_of_range, type_name};
 
 /// Pieces with up to this many rows in all go out as one batch.
 const MAX_MERGED_ROWS: usize = 16 << 10;
 
+/// More rows than this would hold the thread for too long.
+const MAX_HELD_ROWS: usize = 256 << 10;
+/// What computing a call takes for each row, beside a copy of its arguments.
+pub(super) const WORK_BYTES_PER_ROW: usize = 64;
+
+/// Rows with their results. Each batch is computed when it is asked for.
+pub type Ready = Box<dyn Iterator<Item = Result<RecordBatch>> + Send>;
+
 pub struct Evaluator {
+    context: Arc<TaskContext>,
     calls: Calls,
     exprs: Vec<Arc<dyn PhysicalExpr>>,
     /// The input's columns, and one for each call.
@@ -33,7 +47,9 @@ pub struct Evaluator {
     held: Vec<Piece>,
     /// What each held row starts.
     starts: Vec<Starts>,
-    held_bytes: usize,
+    memory: MemoryReservation,
+    /// While there is one, nothing is held.
+    long: Option<LongPartition>,
 }
 
 struct Piece {
@@ -42,7 +58,13 @@ struct Piece {
 }
 
 impl Evaluator {
-    pub fn new(calls: Calls, exprs: Vec<Arc<dyn PhysicalExpr>>, schema: SchemaRef) -> Self {
+    pub fn new(
+        calls: Calls,
+        exprs: Vec<Arc<dyn PhysicalExpr>>,
+        schema: SchemaRef,
+        context: Arc<TaskContext>,
+    ) -> Self {
+        let consumer = MemoryConsumer::new("Window").with_can_spill(true);
         Self {
             counters: vec![Counter::default(); calls.calls.len()],
             calls,
@@ -51,19 +73,18 @@ impl Evaluator {
             last_keys: None,
             held: Vec::new(),
             starts: Vec::new(),
-            held_bytes: 0,
+            memory: consumer.register(context.memory_pool()),
+            long: None,
+            context,
         }
     }
 
-    pub fn held_bytes(&self) -> usize {
-        self.held_bytes
-    }
-
     /// Takes the next rows, and returns those whose results are now known.
-    pub fn push(&mut self, batch: &RecordBatch) -> Result<Vec<RecordBatch>> {
+    pub fn push(&mut self, batch: &RecordBatch) -> Result<Ready> {
         let rows = batch.num_rows();
+        let mut ready: Ready = Box::new(std::iter::empty());
         if rows == 0 {
-            return Ok(Vec::new());
+            return Ok(ready);
         }
         let columns = self.exprs.iter();
         let columns = columns.map(|expr| Ok(expr.evaluate(batch)?.into_array(rows)?));
@@ -72,17 +93,19 @@ impl Evaluator {
         let starts = self.starts_among(&keys, rows)?;
 
         let counts = |call: &Call| matches!(call.callee, Callee::Function(f) if f.counts_rows());
+        let is_first = |&row: &Starts| row == Starts::Partition;
         let complete = match self.calls.calls.iter().all(counts) {
             true => Some(rows),
-            false => starts.iter().rposition(|&row| row == Starts::Partition),
+            false => starts.iter().rposition(is_first),
         };
-        let mut ready = Vec::new();
-        if let Some(complete) = complete {
-            self.hold(batch, &args, 0, &starts[..complete]);
-            ready = self.finish()?;
+        let end_of_long = (self.long.as_ref()).and_then(|_| starts.iter().position(is_first));
+        let mut done = 0;
+        for end in [end_of_long, complete].into_iter().flatten() {
+            self.hold(batch, &args, done, &starts[done..end])?;
+            (ready, done) = (Box::new(ready.chain(self.finish()?)), end);
         }
-        let rest = complete.unwrap_or(0);
-        self.hold(batch, &args, rest, &starts[rest..]);
+        self.hold(batch, &args, done, &starts[done..])?;
+        self.store_if_long()?;
         Ok(ready)
     }
 
@@ -109,35 +132,71 @@ impl Evaluator {
         Ok(starts)
     }
 
-    fn hold(&mut self, batch: &RecordBatch, args: &[ArrayRef], first: usize, starts: &[Starts]) {
+    fn hold(
+        &mut self,
+        batch: &RecordBatch,
+        args: &[ArrayRef],
+        first: usize,
+        starts: &[Starts],
+    ) -> Result<()> {
         if starts.is_empty() {
-            return;
+            return Ok(());
         }
         let rows = batch.slice(first, starts.len());
         let args = Vec::from_iter(args.iter().map(|arg| arg.slice(first, starts.len())));
-        let columns = rows.columns().iter().chain(&args);
-        self.held_bytes += columns.map(bytes_used).sum::<usize>();
+        if let Some(long) = &mut self.long {
+            return long.push(&rows, &args, starts);
+        }
         self.held.push(Piece { rows, args });
         self.starts.extend(starts);
+        Ok(())
+    }
+
+    /// Reserves memory for the last piece. The held rows are all of one partition.
+    fn store_if_long(&mut self) -> Result<()> {
+        let Some(Piece { rows, args }) = self.held.last() else {
+            return Ok(());
+        };
+        let columns = rows.columns().iter().chain(args).chain(args);
+        let work_bytes = rows.num_rows() * self.counters.len() * WORK_BYTES_PER_ROW;
+        let bytes = columns.map(bytes_used).sum::<usize>() + work_bytes;
+        if self.starts.len() <= MAX_HELD_ROWS && self.memory.try_grow(bytes).is_ok() {
+            return Ok(());
+        }
+        self.memory.free();
+        let long = LongPartition::new(&self.calls.calls, &self.context);
+        let (long, mut done) = (self.long.insert(long), 0);
+        let starts = std::mem::take(&mut self.starts);
+        for Piece { rows, args } in std::mem::take(&mut self.held) {
+            long.push(&rows, &args, &starts[done..][..rows.num_rows()])?;
+            done += rows.num_rows();
+        }
+        Ok(())
     }
 
     /// Returns the held rows, taking their partition to be complete.
-    pub fn finish(&mut self) -> Result<Vec<RecordBatch>> {
+    pub fn finish(&mut self) -> Result<Ready> {
+        Ok(match self.long.take() {
+            Some(long) => Box::new(long.finish(Arc::clone(&self.schema))),
+            None => Box::new(self.finish_held()?.into_iter().map(Ok)),
+        })
+    }
+
+    fn finish_held(&mut self) -> Result<Vec<RecordBatch>> {
         let (pieces, starts) = (
             std::mem::take(&mut self.held),
             std::mem::take(&mut self.starts),
         );
-        self.held_bytes = 0;
+        self.memory.free();
         if pieces.is_empty() {
             return Ok(Vec::new());
         }
-        let results = self.results(&pieces, Layout(&starts))?;
+        let results = self.results(&pieces, Layout::of(&starts))?;
         let mut done = 0;
         let batches = pieces.into_iter().map(|Piece { rows, .. }| {
-            let mut columns = rows.columns().to_vec();
-            columns.extend(results.iter().map(|all| all.slice(done, rows.num_rows())));
+            let own = Vec::from_iter(results.iter().map(|all| all.slice(done, rows.num_rows())));
             done += rows.num_rows();
-            Ok(RecordBatch::try_new(Arc::clone(&self.schema), columns)?)
+            with_results(&rows, &own, &self.schema)
         });
         let batches = batches.collect::<Result<Vec<_>>>()?;
         Ok(match starts.len() <= MAX_MERGED_ROWS && batches.len() > 1 {
@@ -151,26 +210,35 @@ impl Evaluator {
             let pieces: Vec<_> = pieces.iter().map(|piece| &*piece.args[arg]).collect();
             Ok(concat(&pieces)?)
         });
-        let checked = CastOptions {
-            safe: false,
-            ..CastOptions::default()
-        };
-        let fields = self.schema.fields();
-        let fields = &fields[fields.len() - self.counters.len()..];
-        let calls = self.calls.calls.iter().zip(&mut self.counters).zip(fields);
-        let results = calls.map(|((call, counter), field)| {
+        let calls = self.calls.calls.iter().zip(&mut self.counters);
+        let results = calls.map(|(call, counter)| {
             let args = arguments.by_ref().take(call.arguments);
-            let results = call.evaluate(&args.collect::<Result<Vec<_>>>()?, layout, counter)?;
-            // Counts are made as BIGINTs.
-            cast_with_options(&results, field.data_type(), &checked)
-                .map_err(|_| out_of_range(type_name(field.data_type())))
+            call.evaluate(&args.collect::<Result<Vec<_>>>()?, layout, counter)
         });
         results.collect()
     }
 }
 
+pub(super) fn with_results(
+    rows: &RecordBatch,
+    results: &[ArrayRef],
+    schema: &SchemaRef,
+) -> Result<RecordBatch> {
+    let checked = CastOptions {
+        safe: false,
+        ..CastOptions::default()
+    };
+    let mut columns = rows.columns().to_vec();
+    for (result, field) in results.iter().zip(&schema.fields()[rows.num_columns()..]) {
+        // Counts are made as BIGINTs.
+        let result = cast_with_options(result, field.data_type(), &checked);
+        columns.push(result.map_err(|_| out_of_range(type_name(field.data_type())))?);
+    }
+    Ok(RecordBatch::try_new(Arc::clone(schema), columns)?)
+}
+
 impl Call {
-    fn evaluate(
+    pub(super) fn evaluate(
         &self,
         args: &[ArrayRef],
         layout: Layout,
@@ -186,14 +254,12 @@ impl Call {
             }
             Callee::Dynamic(name) => {
                 let values = args.first().ok_or_else(missing_argument)?;
-                return Ok(dynamic::over(name, values, &self.frame.ranges(layout))?);
+                return Ok(dynamic::over(name, values, &self.frame.ranges(layout)[..])?);
             }
             Callee::Function(function) => *function,
         };
         let arg = |position: usize| args.get(position).ok_or_else(missing_argument);
         let integers = |position| arg(position).map(|arg| arg.as_primitive::<Int64Type>());
-        let rows = || arg(0).map(|values| Candidates::new(values, self.ignores_nulls));
-        let frames = || self.frame.ranges(layout);
         match function {
             Function::RowNumber | Function::Rank | Function::DenseRank => {
                 Ok(counter.count(function, layout))
@@ -201,11 +267,22 @@ impl Call {
             Function::PercentRank => Ok(ranks::percent_rank(layout)),
             Function::CumeDist => Ok(ranks::cume_dist(layout)),
             Function::Ntile => ranks::ntile(integers(0)?, layout),
-            Function::Lag => rows()?.shifted(-1, integers(1)?, args.get(2), layout),
-            Function::Lead => rows()?.shifted(1, integers(1)?, args.get(2), layout),
-            Function::FirstValue => rows()?.at_end(1, frames()),
-            Function::LastValue => rows()?.at_end(-1, frames()),
-            Function::NthValue => rows()?.at(integers(1)?, frames()),
+            Function::Lag
+            | Function::Lead
+            | Function::FirstValue
+            | Function::LastValue
+            | Function::NthValue => {
+                let values = arg(0)?;
+                let nulls = values.nulls().filter(|_| self.ignores_nulls);
+                let candidates = nulls.map(|nulls| Candidates::only(nulls.inner()));
+                let fetch = |rows: &[_]| pick(values, rows.iter().copied());
+                self.picked(
+                    function,
+                    (args, layout),
+                    &candidates.unwrap_or_default(),
+                    fetch,
+                )
+            }
             Function::RatioToReport => values::ratio_to_report(arg(0)?, layout),
         }
     }

@@ -18,17 +18,39 @@ pub enum Starts {
 
 /// What each row starts.
 #[derive(Clone, Copy)]
-pub struct Layout<'a>(pub &'a [Starts]);
+pub struct Layout<'a> {
+    pub starts: &'a [Starts],
+    /// Set if the rows are only a piece of one partition. Rows are then numbered within that.
+    pub piece: Option<Position>,
+}
+
+/// Where a piece lies in its partition.
+#[derive(Clone, Copy)]
+pub struct Position {
+    pub first_row: usize,
+    /// Where the peers of its first row begin, and where those of its last row end.
+    pub peers: (usize, usize),
+    pub partition_rows: usize,
+}
 
 impl<'a> Layout<'a> {
+    pub fn of(starts: &'a [Starts]) -> Self {
+        let piece = None;
+        Self { starts, piece }
+    }
+
+    pub fn first_row(self) -> usize {
+        self.piece.map_or(0, |piece| piece.first_row)
+    }
+
     pub fn partitions(self) -> impl Iterator<Item = Range<usize>> + 'a {
-        self.runs(0..self.0.len(), Starts::Partition)
+        self.runs(0..self.starts.len(), Starts::Partition)
     }
 
     /// Divides `rows` wherever a row starts at least `level`.
     fn runs(self, rows: Range<usize>, level: Starts) -> impl Iterator<Item = Range<usize>> + 'a {
         let mut end = rows.start;
-        let runs = self.0[rows].chunk_by(move |_, next| *next < level);
+        let runs = self.starts[rows].chunk_by(move |_, next| *next < level);
         runs.map(move |run| {
             end += run.len();
             end - run.len()..end
@@ -37,10 +59,26 @@ impl<'a> Layout<'a> {
 
     /// Gives `place` each row in turn, with its peers and its partition.
     pub fn map<T>(self, mut place: impl FnMut(usize, &Range<usize>, &Range<usize>) -> T) -> Vec<T> {
-        let mut results = Vec::with_capacity(self.0.len());
-        for partition in self.partitions() {
-            for peers in self.runs(partition.clone(), Starts::Peers) {
-                results.extend(peers.clone().map(|row| place(row, &peers, &partition)));
+        let (count, first_row) = (self.starts.len(), self.first_row());
+        let mut results = Vec::with_capacity(count);
+        for mut partition in self.partitions() {
+            for run in self.runs(partition.clone(), Starts::Peers) {
+                let rows = first_row + run.start..first_row + run.end;
+                let mut peers = rows.clone();
+                if let Some(piece) = self.piece {
+                    partition = 0..piece.partition_rows;
+                    peers.start = if run.start == 0 {
+                        piece.peers.0
+                    } else {
+                        rows.start
+                    };
+                    peers.end = if run.end == count {
+                        piece.peers.1
+                    } else {
+                        rows.end
+                    };
+                }
+                results.extend(rows.map(|row| place(row, &peers, &partition)));
             }
         }
         results

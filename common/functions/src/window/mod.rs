@@ -6,7 +6,10 @@
 
 mod evaluator;
 mod frame;
+mod long;
+mod picks;
 mod ranks;
+mod totals;
 mod values;
 
 use std::sync::Arc;

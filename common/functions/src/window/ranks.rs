@@ -18,7 +18,7 @@ pub struct Counter {
 
 impl Counter {
     pub fn count(&mut self, function: Function, layout: Layout) -> ArrayRef {
-        let counts = layout.0.iter().map(|&starts| {
+        let counts = layout.starts.iter().map(|&starts| {
             if starts == Starts::Partition {
                 *self = Self::default();
             }

@@ -20,13 +20,13 @@ use parking_lot::Mutex;
 use slipher_common::ids::SliceId;
 use slipher_common::row_id::RowId;
 use slipher_common::spec::{MarkSpec, Repeats};
+use slipher_common::stream::unordered;
 use slipher_common::{Result, SqlError, SqlState};
 use slipher_segment::RowSet;
-use slipher_transport::plan::unordered;
 
 pub use self::bitmaps::store;
-use super::stream::StreamExec;
 use crate::slice::Slice;
+use slipher_common::stream::StreamExec;
 
 /// The rows that one slice has marked.
 #[derive(Debug, Default)]

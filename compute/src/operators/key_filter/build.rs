@@ -8,6 +8,7 @@ use arrow::compute::cast;
 use arrow::datatypes::{DataType, Int64Type};
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::error::Result;
+use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_plan::metrics::{BaselineMetrics, ExecutionPlanMetricsSet, MetricsSet};
@@ -51,6 +52,7 @@ impl KeyFilterBuildExec {
             progress: Mutex::new(Some(Progress {
                 ended: vec![false; input.properties().partitioning.partition_count()],
                 rows: 0,
+                memory: None,
                 keys: vec![Vec::new(); keys.len()],
             })),
         });
@@ -76,14 +78,23 @@ struct Collector {
 struct Progress {
     ended: Vec<bool>,
     rows: usize,
+    memory: Option<MemoryReservation>,
     /// For each filter, the keys of each batch.
     keys: Vec<Vec<Vec<i64>>>,
 }
 
 impl Collector {
-    fn add(&self, batch: &RecordBatch) -> Result<()> {
+    /// Gives the filters up if their keys are too many, or find no room.
+    fn add(&self, batch: &RecordBatch, context: &TaskContext) -> Result<()> {
         let mut guard = self.progress.lock();
-        guard.take_if(|progress| progress.rows + batch.num_rows() > MAX_KEYS);
+        guard.take_if(|progress| {
+            let memory = progress.memory.get_or_insert_with(|| {
+                let consumer = MemoryConsumer::new("KeyFilter").with_can_spill(true);
+                consumer.register(context.memory_pool())
+            });
+            let bytes = batch.num_rows() * self.targets.len() * size_of::<i64>();
+            progress.rows + batch.num_rows() > MAX_KEYS || memory.try_grow(bytes).is_err()
+        });
         let Some(progress) = guard.as_mut() else {
             return Ok(());
         };
@@ -159,26 +170,29 @@ impl ExecutionPlan for KeyFilterBuildExec {
         partition: usize,
         context: Arc<TaskContext>,
     ) -> Result<SendableRecordBatchStream> {
-        let input = self.input.execute(partition, context)?;
+        let input = self.input.execute(partition, Arc::clone(&context))?;
         let state = (
             input,
+            context,
             Arc::clone(&self.collector),
             BaselineMetrics::new(&self.metrics, partition),
         );
         // An error ends this stream without ending the partition, so nothing is published.
-        let batches =
-            stream::try_unfold(state, move |(mut input, collector, metrics)| async move {
+        let batches = stream::try_unfold(
+            state,
+            move |(mut input, context, collector, metrics)| async move {
                 let batch = input.try_next().await?;
                 let timer = metrics.elapsed_compute().timer();
                 let Some(batch) = batch else {
                     collector.end(partition);
                     return Ok(None);
                 };
-                collector.add(&batch)?;
+                collector.add(&batch, &context)?;
                 timer.done();
                 metrics.record_output(batch.num_rows());
-                Ok(Some((batch, (input, collector, metrics))))
-            });
+                Ok(Some((batch, (input, context, collector, metrics))))
+            },
+        );
         let batches = batches.fuse();
         Ok(Box::pin(RecordBatchStreamAdapter::new(
             self.schema(),

@@ -13,6 +13,7 @@ use std::sync::Arc;
 
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::error::{DataFusionError, Result};
+use datafusion::execution::memory_pool::MemoryConsumer;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::{EquivalenceProperties, PhysicalExpr};
 use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType};
@@ -130,6 +131,8 @@ impl ExecutionPlan for WriteExec {
         partition: usize,
         context: Arc<TaskContext>,
     ) -> Result<SendableRecordBatchStream> {
+        let memory =
+            (MemoryConsumer::new("Write").with_can_spill(true)).register(context.memory_pool());
         let input = self.input.execute(partition, context)?;
         let Some(slice) = self.slices.get(partition) else {
             let nothing = input.try_filter_map(|batch| {
@@ -151,7 +154,7 @@ impl ExecutionPlan for WriteExec {
         let writer = PartitionWriter::new(Arc::clone(&self.spec), Arc::clone(slice), busy);
         let marks = Arc::clone(&self.marks);
         let report = stream::once(async move {
-            let report = writer.write_all(input, &marks).await?;
+            let report = writer.write_all(input, &marks, memory).await?;
             fail::fail_point!("write-before-report");
             metrics.record_output(1);
             Ok::<_, DataFusionError>(report.to_batch()?)

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, AsArray, GenericByteViewArray, RecordBatch};
 use arrow::datatypes::{ByteViewType, DataType};
 use datafusion::execution::SendableRecordBatchStream;
+use datafusion::execution::memory_pool::MemoryReservation;
 use datafusion::physical_plan::metrics::Time;
 use futures::TryStreamExt;
 use slipher_common::ids::{FileId, FileKind};
@@ -27,11 +28,13 @@ const MAX_SEGMENT_ROWS: usize = 2 << 20;
 const MIN_BUFFER_BYTES: usize = 1 << 20;
 const MAX_BUFFER_BYTES: usize = 256 << 20;
 /// The same on every node, whatever its budget, so that all cut their segments alike.
-const REPLICATED_BUFFER_BYTES: usize = 64 << 20;
+const REPLICATED_BUFFER_BYTES: usize = 16 << 20;
+/// The key and the position by which a row is sorted.
+const SORT_BYTES_PER_ROW: usize = 24;
 /// Roughly what an array takes beyond its values, which matters when batches are tiny.
 const ARRAY_OVERHEAD_BYTES: usize = 256;
 /// Strings that use less than one part in this many of the buffers they pin are copied out.
-const MAX_PINNED_RATIO: usize = 4;
+const MAX_PINNED_RATIO: usize = 2;
 
 pub struct PartitionWriter {
     job: Job,
@@ -75,16 +78,9 @@ impl PartitionWriter {
         mut self,
         mut input: SendableRecordBatchStream,
         marks: &Marks,
+        memory: MemoryReservation,
     ) -> Result<WriteReport> {
         let _cancel_when_dropped = self.job.cancelled.clone().drop_guard();
-        let limit_bytes = if self.job.spec.replicated {
-            REPLICATED_BUFFER_BYTES
-        } else {
-            self.job
-                .slice
-                .write_buffer_bytes()
-                .clamp(MIN_BUFFER_BYTES, MAX_BUFFER_BYTES)
-        };
         let (mut buffer, mut rows, mut bytes) = (Vec::new(), 0, 0);
         while let Some(batch) = input.try_next().await? {
             tokio::task::consume_budget().await;
@@ -99,8 +95,17 @@ impl PartitionWriter {
                 .map(|size| size + ARRAY_OVERHEAD_BYTES)
                 .sum::<usize>();
             buffer.push(RecordBatch::try_new(batch.schema(), arrays)?);
-            if rows >= MAX_SEGMENT_ROWS || bytes >= limit_bytes {
+            let needed = bytes + rows * SORT_BYTES_PER_ROW;
+            let is_full = if self.job.spec.replicated {
+                memory.resize(needed);
+                bytes >= REPLICATED_BUFFER_BYTES
+            } else {
+                let is_refused = memory.try_resize(needed).is_err();
+                (is_refused && bytes >= MIN_BUFFER_BYTES) || bytes >= MAX_BUFFER_BYTES
+            };
+            if is_full || rows >= MAX_SEGMENT_ROWS {
                 self.flush(std::mem::take(&mut buffer)).await?;
+                memory.free();
                 (rows, bytes) = (0, 0);
             }
         }

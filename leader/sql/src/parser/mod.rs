@@ -34,6 +34,7 @@ use sqlparser::tokenizer::Token;
 use self::dialect::Redshift;
 pub(crate) use self::partiql::UNPIVOT;
 use self::reader::Reader;
+use self::source::Offsets;
 pub use self::source::Source;
 pub(crate) use self::table_names::split_as_of;
 use crate::statement::{Execute, Prepare, Statement, TableName};
@@ -43,7 +44,6 @@ const UNSUPPORTED: &[&str] = &[
     "analyse",
     "analyze",
     "call",
-    "cancel",
     "discard",
     "grant",
     "move",
@@ -91,8 +91,13 @@ pub fn parse_script(sql: &str, case: IdentifierCase) -> Result<Vec<Parsed>> {
     let mut reader = Reader::new(&dialect, sql, case)?;
     let mut in_other_case = None;
     let (text, mut script) = (Arc::from(sql), Vec::new());
+    let mut offsets = Offsets::new(sql);
+    let mut first_byte = 0;
     loop {
-        while reader.eat_token(Token::SemiColon) {}
+        while reader.peek() == &Token::SemiColon {
+            first_byte = offsets.of(reader.position() + 1);
+            reader.advance();
+        }
         if reader.peek() == &Token::EOF {
             return Ok(script);
         }
@@ -104,6 +109,7 @@ pub fn parse_script(sql: &str, case: IdentifierCase) -> Result<Vec<Parsed>> {
         let source = Source {
             text: Arc::clone(&text),
             positions: start..reader.position(),
+            bytes: first_byte..offsets.of(reader.position()),
             case: reader.case,
         };
         // All of a script is parsed before any of it runs, yet this SET bears on what follows.

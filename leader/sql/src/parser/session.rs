@@ -1,4 +1,4 @@
-//! Transaction control, SET, RESET, SHOW, DEALLOCATE and cursors.
+//! Transaction control, SET, RESET, SHOW, DEALLOCATE, CANCEL and cursors.
 
 use slipher_common::Result;
 use sqlparser::tokenizer::Token;
@@ -29,6 +29,7 @@ pub(super) fn parse(reader: &mut Reader) -> Result<Option<Statement>> {
         "declare",
         "fetch",
         "close",
+        "cancel",
     ];
     let Some(first) = reader.eat_any(&first) else {
         return Ok(None);
@@ -45,6 +46,12 @@ pub(super) fn parse(reader: &mut Reader) -> Result<Option<Statement>> {
                 name: name_or_all(reader)?,
             }
         }
+        "cancel" => Statement::Cancel {
+            process_id: reader.integer()?,
+            message: (!reader.at_statement_end())
+                .then(|| reader.string())
+                .transpose()?,
+        },
         "declare" => declare(reader)?,
         "fetch" => fetch(reader)?,
         "close" => Statement::Close {

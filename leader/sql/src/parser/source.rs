@@ -5,6 +5,7 @@
 //! of several places could be the one at fault, the error gets none.
 
 use std::ops::Range;
+use std::str::CharIndices;
 use std::sync::Arc;
 
 use slipher_common::{SqlError, SqlState};
@@ -19,10 +20,17 @@ pub struct Source {
     /// All that the client sent with it.
     pub(super) text: Arc<str>,
     pub(super) positions: Range<u32>,
+    /// The same stretch of `text`.
+    pub(super) bytes: Range<usize>,
     pub(super) case: IdentifierCase,
 }
 
 impl Source {
+    /// The statement, with the comments before it.
+    pub fn text(&self) -> &str {
+        self.text[self.bytes.clone()].trim()
+    }
+
     /// Gives an error from this statement a position, if it has none and one can be found.
     pub fn locate(&self, error: SqlError) -> SqlError {
         let about_text = matches!(
@@ -44,6 +52,26 @@ impl Source {
                 .map(|at| position(&tokens[at])),
             ..error
         }
+    }
+}
+
+/// Turns positions, which count characters from 1, into byte offsets. They must not decrease.
+pub(super) struct Offsets<'a> {
+    rest: CharIndices<'a>,
+    position: u32,
+}
+
+impl<'a> Offsets<'a> {
+    pub(super) fn new(text: &'a str) -> Self {
+        let rest = text.char_indices();
+        Self { rest, position: 1 }
+    }
+
+    pub(super) fn of(&mut self, position: u32) -> usize {
+        while self.position < position && self.rest.next().is_some() {
+            self.position += 1;
+        }
+        self.rest.offset()
     }
 }
 

@@ -55,6 +55,11 @@ pub enum Statement {
     Show {
         name: String,
     },
+    Cancel {
+        process_id: i32,
+        /// For the client whose statement it is.
+        message: Option<String>,
+    },
     Prepare(Prepare),
     Execute(Execute),
     /// With no name, DEALLOCATE ALL.
@@ -85,6 +90,7 @@ impl Statement {
             | Self::Rollback
             | Self::Set { .. }
             | Self::Show { .. }
+            | Self::Cancel { .. }
             | Self::Prepare(_)
             | Self::Execute(_)
             | Self::Deallocate { .. } => false,

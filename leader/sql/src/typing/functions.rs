@@ -28,8 +28,8 @@ use crate::{Catalog, Context, resolve};
 /// Functions that the binder itself provides, for the sake of errors.
 const OWN_NAMES: &str = "bool current_catalog current_database current_date current_schema \
     current_setting current_time current_timestamp current_user date decode float4 float8 getdate \
-    int2 int4 int8 localtime localtimestamp now nvl2 pg_backend_pid session_user set_config \
-    sysdate text timeofday user version";
+    int2 int4 int8 localtime localtimestamp now nvl2 pg_backend_pid pg_cancel_backend \
+    pg_terminate_backend session_user set_config sysdate text timeofday user version";
 
 /// Redshift's functions that Slipher lacks, besides the spatial and sketch ones.
 const MISSING: &str = "array_distinct array_except array_intersection array_positions array_sort \

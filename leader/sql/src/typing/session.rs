@@ -173,6 +173,14 @@ impl Typer<'_> {
             ("current_schema", 0, _) => Ok(text(self.context.catalog.current_schema())),
             ("current_setting", 1 | 2, Some(settings)) => current_setting(settings, args),
             (SET_CONFIG, 3, Some(settings)) => self.set_config(settings, args),
+            (_, 1, _) if let Some(function) = self.context.catalog.session_function(name) => {
+                let [process_id] = exactly(args)?;
+                let process_id = process_id.cast(SqlType::Integer, CastKind::Assignment)?;
+                Ok(Typed::new(
+                    function.call(vec![process_id.expr]),
+                    SqlType::Integer,
+                ))
+            }
             (_, 0, _) => calls::session_value(self.context, name)
                 .unwrap_or_else(|| calls::scalar(name, args)),
             _ => calls::scalar(name, args),

@@ -4,32 +4,27 @@
 //! take it minutes. A cancel, and every other query, would wait that long. So it gets its probe
 //! rows in pieces that it works through in a few milliseconds.
 
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use arrow::array::RecordBatch;
 use datafusion::common::Result;
-use datafusion::physical_plan::ExecutionPlan;
 use futures::{StreamExt, TryStreamExt, stream};
 
-use super::stream::{Batches, StreamExec};
+use slipher_common::stream::Batches;
 
 const TURN: Duration = Duration::from_millis(10);
 const MIN_PIECE_ROWS: usize = 16;
 const MAX_PIECE_ROWS: usize = 16 << 10;
 
-pub fn paced(input: Arc<dyn ExecutionPlan>) -> Arc<dyn ExecutionPlan> {
-    let properties = Arc::clone(input.properties());
-    StreamExec::over("Paced", input, properties, |_, batches| {
-        let pacer = Pacer {
-            batches,
-            rest: None,
-            piece_rows: MIN_PIECE_ROWS,
-            handed_out: None,
-            turn: Duration::ZERO,
-        };
-        stream::try_unfold(pacer, Pacer::next_piece).fuse().boxed()
-    })
+pub fn paced(batches: Batches) -> Batches {
+    let pacer = Pacer {
+        batches,
+        rest: None,
+        piece_rows: MIN_PIECE_ROWS,
+        handed_out: None,
+        turn: Duration::ZERO,
+    };
+    stream::try_unfold(pacer, Pacer::next_piece).fuse().boxed()
 }
 
 struct Pacer {

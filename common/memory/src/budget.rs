@@ -1,0 +1,125 @@
+//! How a process's memory is divided, and who holds how much of it.
+//!
+//! A quarter is for the cache and half for the operators. The rest is left for what nobody
+//! counts: batches between operators, network buffers, and the allocator's slack.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use slipher_common::{Result, SqlError};
+
+const MIN_FLOOR_BYTES: usize = 256 << 10;
+const MAX_FLOOR_BYTES: usize = 16 << 20;
+
+#[derive(Debug)]
+pub struct Budget {
+    bytes: usize,
+    /// One for each slice.
+    spill_dirs: Vec<PathBuf>,
+    ledger: Mutex<Ledger>,
+}
+
+#[derive(Debug)]
+struct Ledger {
+    by_slice: Vec<usize>,
+    /// Held for all slices at once, each of which bears an equal part.
+    for_all: usize,
+    by_queue: HashMap<u32, usize>,
+}
+
+/// The part of a budget that the queries of one queue have between them.
+#[derive(Clone, Debug)]
+pub struct Share {
+    pub budget: Arc<Budget>,
+    pub queue: u32,
+    pub percent: u32,
+}
+
+impl Budget {
+    /// Divides `bytes` among as many slices as there are `spill_dirs`, and empties those.
+    pub fn open(bytes: usize, spill_dirs: Vec<PathBuf>) -> Result<Arc<Self>> {
+        // Only a process that was killed leaves anything there.
+        for dir in spill_dirs.iter().filter(|dir| dir.exists()) {
+            std::fs::remove_dir_all(dir).map_err(|cause| {
+                SqlError::io(format_args!("clear \"{}\"", dir.display()), cause)
+            })?;
+        }
+        let ledger = Ledger {
+            by_slice: vec![0; spill_dirs.len()],
+            for_all: 0,
+            by_queue: HashMap::new(),
+        };
+        Ok(Arc::new(Self {
+            bytes,
+            spill_dirs,
+            ledger: Mutex::new(ledger),
+        }))
+    }
+
+    pub fn cache_bytes_per_slice(&self) -> usize {
+        self.bytes / 4 / self.slices()
+    }
+
+    /// What any operator may hold however busy its slice is, so that all of them make progress.
+    pub(crate) fn floor_bytes(&self) -> usize {
+        (self.working_bytes() / self.slices() / 64).clamp(MIN_FLOOR_BYTES, MAX_FLOOR_BYTES)
+    }
+
+    pub(crate) fn slices(&self) -> usize {
+        self.spill_dirs.len()
+    }
+
+    pub(crate) fn spill_dir(&self, slice: usize) -> &Path {
+        &self.spill_dirs[slice]
+    }
+
+    fn working_bytes(&self) -> usize {
+        self.bytes / 2
+    }
+}
+
+impl Share {
+    pub(crate) fn bytes(&self) -> usize {
+        self.budget.working_bytes() / 100 * self.percent as usize
+    }
+
+    /// Takes `bytes` from a slice, or from all, if `is_fair` agrees, given how much is free.
+    /// With `overdraft` a quarter more counts as free, which is kept for what cannot spill.
+    pub(crate) fn take(
+        &self,
+        slice: Option<usize>,
+        bytes: usize,
+        overdraft: bool,
+        is_fair: impl FnOnce(usize) -> bool,
+    ) -> bool {
+        let limit = |bytes: usize| if overdraft { bytes + bytes / 4 } else { bytes };
+        let slices = self.budget.slices();
+        let ledger = &mut *self.budget.ledger.lock();
+        let per_slice = limit(self.budget.working_bytes()).saturating_sub(ledger.for_all) / slices;
+        let on_slices = match slice {
+            Some(slice) => per_slice.saturating_sub(ledger.by_slice[slice]),
+            None => (per_slice * slices).saturating_sub(ledger.by_slice.iter().sum()),
+        };
+        let in_queue = ledger.by_queue.entry(self.queue).or_default();
+        let granted = is_fair(on_slices.min(limit(self.bytes()).saturating_sub(*in_queue)));
+        if granted {
+            *in_queue += bytes;
+            *ledger.account(slice) += bytes;
+        }
+        granted
+    }
+
+    pub(crate) fn give_back(&self, slice: Option<usize>, bytes: usize) {
+        let mut ledger = self.budget.ledger.lock();
+        *ledger.account(slice) -= bytes;
+        *ledger.by_queue.entry(self.queue).or_default() -= bytes;
+    }
+}
+
+impl Ledger {
+    fn account(&mut self, slice: Option<usize>) -> &mut usize {
+        slice.map_or(&mut self.for_all, |slice| &mut self.by_slice[slice])
+    }
+}

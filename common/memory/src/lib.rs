@@ -1,0 +1,20 @@
+//! Memory budgets, spill files, and the operators that DataFusion cannot keep within a budget.
+//!
+//! A process has a [`Budget`], and each query a [`Share`] of it. Every operator that holds rows
+//! runs in a workspace of its own, which DataFusion sees as its memory pool and its disk. An
+//! operator that is refused memory spills, or fails with SQLSTATE 53200 if it cannot.
+
+mod batch;
+mod budget;
+mod fanout;
+mod join;
+mod spill;
+mod store;
+mod workspace;
+
+pub use self::batch::{compact, compact_stream, value_bytes};
+pub use self::budget::{Budget, Share};
+pub use self::fanout::Fanout;
+pub use self::join::BoundedJoin;
+pub use self::store::{Store, Stored};
+pub use self::workspace::{Holder, Usage};

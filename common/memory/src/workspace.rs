@@ -1,0 +1,218 @@
+//! Decides which of an operator's requests for memory are granted.
+
+use std::fmt;
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, LazyLock};
+
+use datafusion::common::{DataFusionError, Result, human_readable_size};
+use datafusion::execution::disk_manager::DiskManager;
+use datafusion::execution::memory_pool::{MemoryPool, MemoryReservation};
+use datafusion::execution::runtime_env::RuntimeEnv;
+use datafusion::prelude::SessionConfig;
+use serde::{Deserialize, Serialize};
+
+use crate::budget::Share;
+use crate::spill::SpillDir;
+
+/// Each spill file that is being merged takes a file handle and a batch.
+const MERGE_FAN_IN: usize = 16;
+/// An exchange may hold one part in this many of its queue's share.
+const EXCHANGE_PARTS: usize = 16;
+
+/// Has no limit, for operators whose memory is reserved on their behalf.
+pub(crate) static UNCOUNTED: LazyLock<Arc<RuntimeEnv>> = LazyLock::new(Arc::default);
+
+/// On whose behalf an operator holds memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Holder {
+    /// The slice that runs the partition.
+    Slice,
+    /// All the node's slices.
+    Node,
+    /// Rows that wait for a slower reader. More memory would not make that one faster.
+    Exchange,
+}
+
+/// What all the partitions of a step have used.
+#[derive(Debug, Default)]
+pub struct Usage {
+    held: AtomicUsize,
+    peak: AtomicUsize,
+    pub(crate) spilled: AtomicU64,
+}
+
+impl Usage {
+    pub fn peak_bytes(&self) -> u64 {
+        self.peak.load(Relaxed) as u64
+    }
+
+    pub fn spilled_bytes(&self) -> u64 {
+        self.spilled.load(Relaxed)
+    }
+}
+
+impl Share {
+    /// The memory and the disk for one partition of one operator.
+    pub fn workspace(
+        &self,
+        holder: Holder,
+        partition: usize,
+        usage: Arc<Usage>,
+    ) -> Result<Arc<RuntimeEnv>> {
+        let slice = partition % self.budget.slices();
+        let files = SpillDir {
+            path: self.budget.spill_dir(slice).to_owned(),
+            usage: Arc::clone(&usage),
+        };
+        let disk = DiskManager::builder()
+            .with_temp_file_factory(Arc::new(files))
+            .with_max_spill_merge_fan_in(MERGE_FAN_IN);
+        let pool = Workspace {
+            share: self.clone(),
+            slice: (holder == Holder::Slice).then_some(slice),
+            cap: match holder {
+                Holder::Exchange => self.bytes() / EXCHANGE_PARTS,
+                Holder::Slice | Holder::Node => usize::MAX,
+            },
+            held: AtomicUsize::new(0),
+            usage,
+        };
+        Ok(Arc::new(RuntimeEnv {
+            memory_pool: Arc::new(pool),
+            disk_manager: Arc::new(disk.build()?),
+            ..RuntimeEnv::clone(&UNCOUNTED)
+        }))
+    }
+
+    /// Makes this the share of the operators that run under `config`.
+    pub fn apply_to(self, mut config: SessionConfig) -> SessionConfig {
+        let options = &mut config.options_mut().execution;
+        options.sort_spill_reservation_bytes = self.budget.floor_bytes();
+        // A sort that joins its batches asks for more memory when it can no longer spill.
+        options.sort_in_place_threshold_bytes = 0;
+        config.with_extension(Arc::new(self))
+    }
+}
+
+#[derive(Debug)]
+struct Workspace {
+    share: Share,
+    slice: Option<usize>,
+    cap: usize,
+    held: AtomicUsize,
+    usage: Arc<Usage>,
+}
+
+impl Workspace {
+    fn take(&self, bytes: usize, overdraft: bool, is_fair: impl FnOnce(usize) -> bool) -> bool {
+        let granted = self.share.take(self.slice, bytes, overdraft, is_fair);
+        if granted {
+            self.held.fetch_add(bytes, Relaxed);
+            let held = self.usage.held.fetch_add(bytes, Relaxed) + bytes;
+            self.usage.peak.fetch_max(held, Relaxed);
+        }
+        granted
+    }
+}
+
+impl fmt::Display for Workspace {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}
+
+impl MemoryPool for Workspace {
+    fn name(&self) -> &str {
+        "workspace"
+    }
+
+    fn grow(&self, _: &MemoryReservation, bytes: usize) {
+        self.take(bytes, true, |_| true);
+    }
+
+    fn shrink(&self, _: &MemoryReservation, bytes: usize) {
+        self.held.fetch_sub(bytes, Relaxed);
+        self.usage.held.fetch_sub(bytes, Relaxed);
+        self.share.give_back(self.slice, bytes);
+    }
+
+    /// An operator that can spill gets at most two thirds of what the others have left. So there
+    /// is always some for the next one, and none has to be asked to give memory back.
+    fn try_grow(&self, reservation: &MemoryReservation, bytes: usize) -> Result<()> {
+        let (size, can_spill) = (reservation.size(), reservation.consumer().can_spill());
+        // With nothing held there is nothing to spill, and the batch exists already.
+        let is_least = size == 0 || size + bytes <= self.share.budget.floor_bytes();
+        let held = self.reserved();
+        let is_fair = |free: usize| match can_spill {
+            true => held + bytes <= ((held + free) / 3 * 2).min(self.cap),
+            false => bytes <= free,
+        };
+        if self.take(bytes, !can_spill, |free| is_least || is_fair(free)) {
+            return Ok(());
+        }
+        Err(DataFusionError::ResourcesExhausted(format!(
+            "A step that holds {} needs {} more, and cannot spill it.",
+            human_readable_size(held),
+            human_readable_size(bytes)
+        )))
+    }
+
+    fn reserved(&self) -> usize {
+        self.held.load(Relaxed)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use datafusion::execution::memory_pool::MemoryConsumer;
+
+    use super::*;
+    use crate::Budget;
+
+    const MB: usize = 1 << 20;
+
+    /// Two slices with 60 MB each for their operators.
+    fn budget() -> Arc<Budget> {
+        let dirs = ["absent-0", "absent-1"].map(Into::into);
+        Budget::open(240 * MB, dirs.to_vec()).unwrap()
+    }
+
+    /// Grows a megabyte at a time until refused.
+    fn fill(share: &Share, holder: Holder, slice: usize, can_spill: bool) -> MemoryReservation {
+        let runtime = share.workspace(holder, slice, Arc::default()).unwrap();
+        let consumer = MemoryConsumer::new("test").with_can_spill(can_spill);
+        let reservation = consumer.register(&runtime.memory_pool);
+        while reservation.try_grow(MB).is_ok() {}
+        reservation
+    }
+
+    fn share(budget: &Arc<Budget>, queue: u32, percent: u32) -> Share {
+        let budget = Arc::clone(budget);
+        Share {
+            budget,
+            queue,
+            percent,
+        }
+    }
+
+    #[test]
+    fn operators_leave_room_for_each_other_and_slices_are_apart() {
+        let share = share(&budget(), 6, 100);
+        let first = fill(&share, Holder::Slice, 0, true);
+        let second = fill(&share, Holder::Slice, 0, true);
+        let beside = fill(&share, Holder::Slice, 1, true);
+        let sizes = [&first, &second, &beside].map(|held| held.size() / MB);
+        assert_eq!(sizes, [40, 13, 40]);
+        drop((first, second, beside));
+        assert_eq!(fill(&share, Holder::Slice, 0, false).size(), 75 * MB);
+    }
+
+    #[test]
+    fn a_queue_keeps_within_its_share() {
+        let budget = budget();
+        let small = fill(&share(&budget, 6, 20), Holder::Node, 0, false);
+        assert!((29 * MB..=30 * MB).contains(&small.size()));
+        let other = fill(&share(&budget, 7, 80), Holder::Node, 0, true);
+        assert_eq!(other.size(), 60 * MB);
+    }
+}

@@ -1,0 +1,91 @@
+//! What the history is told of a session's statements.
+
+use std::sync::LazyLock;
+
+use futures::{FutureExt, StreamExt, stream};
+use regex::Regex;
+use slipher_common::Result;
+use slipher_protocol::Response;
+use slipher_sql::Parsed;
+use slipher_sql::statement::Statement;
+use slipher_transport::Batches;
+use tracing::Span;
+
+use crate::workload::{Recording, recorded_text};
+
+/// The words of COPY's options that bring a secret.
+static BEFORE_A_SECRET: LazyLock<Result<Regex, regex::Error>> =
+    LazyLock::new(|| Regex::new("(?i)credentials|access_key|session_token|symmetric_key"));
+
+/// A COPY is kept only up to where a secret may follow.
+pub fn text_of(parsed: &Parsed) -> &str {
+    let text = recorded_text(parsed.source.text());
+    match (&parsed.statement, &*BEFORE_A_SECRET) {
+        (Statement::Copy(_), Ok(words)) => {
+            words.find(text).map_or(text, |word| &text[..word.end()])
+        }
+        (Statement::Copy(_), Err(_)) => "COPY",
+        _ => text,
+    }
+}
+
+pub fn kind_of(statement: &Statement) -> &'static str {
+    match statement {
+        Statement::Query(_) => "SELECT",
+        Statement::Insert(_) => "INSERT",
+        Statement::Modify(modify) => modify.verb(),
+        Statement::Copy(_) => "COPY",
+        Statement::CreateTableAs(_) => "CTAS",
+        Statement::Ddl(_) => "DDL",
+        _ => "UTILITY",
+    }
+}
+
+/// Ends the recording now or, if there is more to come of the statement, when that has.
+pub fn follow(outcome: Result<Response>, recording: Recording, span: Span) -> Result<Response> {
+    match outcome {
+        Ok(Response::Rows { columns, batches }) => Ok(Response::Rows {
+            columns,
+            batches: follow_rows(batches, recording, span),
+        }),
+        Ok(Response::CopyIn {
+            columns,
+            data,
+            done,
+        }) => Ok(Response::CopyIn {
+            columns,
+            data,
+            done: (done.inspect(move |outcome| end(recording, outcome, &span))).boxed(),
+        }),
+        Ok(Response::Done { .. } | Response::Deallocate { .. }) | Err(_) => {
+            end(recording, &outcome, &span);
+            outcome
+        }
+    }
+}
+
+fn follow_rows(batches: Batches, recording: Recording, span: Span) -> Batches {
+    let batches = stream::try_unfold(
+        (batches, recording, span),
+        |(mut batches, recording, span)| async {
+            match batches.next().await.transpose() {
+                Ok(Some(batch)) => {
+                    recording.count_returned(&batch);
+                    Ok(Some((batch, (batches, recording, span))))
+                }
+                last => {
+                    end(recording, &last, &span);
+                    last.map(|_| None)
+                }
+            }
+        },
+    );
+    batches.fuse().boxed()
+}
+
+fn end<T>(recording: Recording, outcome: &Result<T>, span: &Span) {
+    if let Err(error) = outcome {
+        tracing::info!(parent: span, sqlstate = error.state.code(), "statement failed");
+    }
+    recording.end(outcome);
+}

@@ -1,0 +1,86 @@
+//! The open sessions, and the ways in which one can stop another.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use arrow::array::{AsArray, Int32Array};
+use arrow::datatypes::{DataType, Int32Type};
+use datafusion::logical_expr::{ColumnarValue, ScalarUDF, Volatility, create_udf};
+use parking_lot::Mutex;
+use slipher_protocol::{Control, Login};
+
+use crate::catalog::{DatabaseId, now_micros};
+
+/// By process id.
+#[derive(Default)]
+pub struct Sessions(Mutex<BTreeMap<i32, Arc<Attendee>>>);
+
+pub struct Attendee {
+    pub login: Login,
+    pub database: DatabaseId,
+    pub start_micros: i64,
+}
+
+/// The session counts as open until this is dropped.
+pub struct Presence {
+    sessions: Arc<Sessions>,
+    process_id: i32,
+}
+
+impl Sessions {
+    pub fn enter(self: &Arc<Self>, login: &Login, database: DatabaseId) -> Presence {
+        let attendee = Attendee {
+            login: login.clone(),
+            database,
+            start_micros: now_micros(),
+        };
+        self.0.lock().insert(login.process_id, Arc::new(attendee));
+        Presence {
+            sessions: Arc::clone(self),
+            process_id: login.process_id,
+        }
+    }
+
+    pub fn all(&self) -> Vec<Arc<Attendee>> {
+        self.0.lock().values().cloned().collect()
+    }
+
+    pub fn count_in(&self, database: DatabaseId) -> usize {
+        let sessions = self.0.lock();
+        (sessions.values().filter(|it| it.database == database)).count()
+    }
+
+    pub fn control(&self, process_id: i32) -> Option<Control> {
+        Some(self.0.lock().get(&process_id)?.login.control.clone())
+    }
+
+    /// The SQL function of this name. It takes a process id, and returns 1 if a session has that.
+    pub fn function(self: &Arc<Self>, name: &str) -> Option<ScalarUDF> {
+        let signal: fn(Control) = match name {
+            "pg_cancel_backend" => |control| control.cancel(None),
+            "pg_terminate_backend" => |control| control.terminate(),
+            _ => return None,
+        };
+        let sessions = Arc::clone(self);
+        let call = move |args: &[ColumnarValue]| {
+            let process_ids = ColumnarValue::values_to_arrays(args)?.remove(0);
+            let found = (process_ids.as_primitive::<Int32Type>().iter())
+                .map(|id| Some(i32::from(sessions.control(id?).map(signal).is_some())));
+            Ok(ColumnarValue::Array(Arc::new(Int32Array::from_iter(found))))
+        };
+        let (takes, returns) = (vec![DataType::Int32], DataType::Int32);
+        Some(create_udf(
+            name,
+            takes,
+            returns,
+            Volatility::Volatile,
+            Arc::new(call),
+        ))
+    }
+}
+
+impl Drop for Presence {
+    fn drop(&mut self) {
+        self.sessions.0.lock().remove(&self.process_id);
+    }
+}
