@@ -6,7 +6,7 @@ use std::sync::{Arc, LazyLock};
 
 use datafusion::common::{DataFusionError, Result, human_readable_size};
 use datafusion::execution::disk_manager::DiskManager;
-use datafusion::execution::memory_pool::{MemoryPool, MemoryReservation};
+use datafusion::execution::memory_pool::{MemoryConsumer, MemoryPool, MemoryReservation};
 use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::prelude::SessionConfig;
 use serde::{Deserialize, Serialize};
@@ -16,6 +16,8 @@ use crate::spill::SpillDir;
 
 /// Each spill file that is being merged takes a file handle and a batch.
 const MERGE_FAN_IN: usize = 16;
+/// An operator that reads back what it has spilled fails if it cannot hold a few batches.
+const ASSURED_BATCHES: usize = 4;
 /// An exchange may hold one part in this many of its queue's share.
 const EXCHANGE_PARTS: usize = 16;
 
@@ -75,6 +77,8 @@ impl Share {
                 Holder::Slice | Holder::Node => usize::MAX,
             },
             held: AtomicUsize::new(0),
+            batch_bytes: AtomicUsize::new(0),
+            most_spillable: AtomicUsize::new(0),
             usage,
         };
         Ok(Arc::new(RuntimeEnv {
@@ -100,10 +104,28 @@ struct Workspace {
     slice: Option<usize>,
     cap: usize,
     held: AtomicUsize,
+    /// The largest request of a reservation that held nothing: about one batch of the operator's.
+    batch_bytes: AtomicUsize,
+    /// The most that one reservation which can spill has had.
+    most_spillable: AtomicUsize,
     usage: Arc<Usage>,
 }
 
 impl Workspace {
+    /// What a consumer is granted however busy its slice is.
+    fn assured_bytes(&self, consumer: &MemoryConsumer) -> usize {
+        let floor = self.share.budget.floor_bytes();
+        let batches = floor.max(ASSURED_BATCHES * self.batch_bytes.load(Relaxed));
+        match consumer.name().split('[').next().unwrap_or_default() {
+            // It holds a batch or two of each input, and they exist already.
+            "SortPreservingMergeExec" => usize::MAX,
+            // It counts the rows of its sort again, once they can no longer spill.
+            "ExternalSorterMerge" => batches + 2 * self.most_spillable.load(Relaxed),
+            name if name.ends_with("AggregateStream") && consumer.can_spill() => batches,
+            _ => floor,
+        }
+    }
+
     fn take(&self, bytes: usize, overdraft: bool, is_fair: impl FnOnce(usize) -> bool) -> bool {
         let granted = self.share.take(self.slice, bytes, overdraft, is_fair);
         if granted {
@@ -140,14 +162,21 @@ impl MemoryPool for Workspace {
     /// is always some for the next one, and none has to be asked to give memory back.
     fn try_grow(&self, reservation: &MemoryReservation, bytes: usize) -> Result<()> {
         let (size, can_spill) = (reservation.size(), reservation.consumer().can_spill());
-        // With nothing held there is nothing to spill, and the batch exists already.
-        let is_least = size == 0 || size + bytes <= self.share.budget.floor_bytes();
+        if size == 0 {
+            self.batch_bytes.fetch_max(bytes, Relaxed);
+        }
+        // With next to nothing held there is nothing to spill, and what is asked for exists already.
+        let is_least = size < self.share.budget.floor_bytes()
+            || size + bytes <= self.assured_bytes(reservation.consumer());
         let held = self.reserved();
         let is_fair = |free: usize| match can_spill {
             true => held + bytes <= ((held + free) / 3 * 2).min(self.cap),
             false => bytes <= free,
         };
         if self.take(bytes, !can_spill, |free| is_least || is_fair(free)) {
+            if can_spill {
+                self.most_spillable.fetch_max(size + bytes, Relaxed);
+            }
             return Ok(());
         }
         Err(DataFusionError::ResourcesExhausted(format!(
@@ -164,8 +193,6 @@ impl MemoryPool for Workspace {
 
 #[cfg(test)]
 mod tests {
-    use datafusion::execution::memory_pool::MemoryConsumer;
-
     use super::*;
     use crate::Budget;
 

@@ -25,7 +25,8 @@ use slipher_common::ids::NodeId;
 use slipher_memory::value_bytes;
 use slipher_proto as proto;
 use slipher_proto::fetch_request::Deal;
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, watch};
+use tokio_stream::wrappers::WatchStream;
 use tonic::codegen::http::HeaderMap;
 use url::Url;
 use uuid::Uuid;
@@ -67,6 +68,7 @@ pub struct QueryLinks {
 
 pub struct Dispatch {
     pub admission: proto::Admission,
+    pub paused: watch::Receiver<bool>,
     /// Hears at once of a task that fails or whose node is lost. The library would report that
     /// only after the query's last row, which may then never come.
     pub failures: mpsc::UnboundedSender<SqlError>,
@@ -111,6 +113,7 @@ impl Link {
         let chunks = loads.then(|| dispatch.stdin.lock().remove(&self.node_id));
         let input = stream::iter(chunks.flatten())
             .flatten()
+            .chain(WatchStream::from_changes(dispatch.paused.clone()).map(TaskInput::Paused))
             .chain(stream::pending())
             .take_until(until_query_ends.count());
         let task = proto::Task {

@@ -28,6 +28,9 @@ pub enum TaskInput {
     Chunk(Chunk),
     /// The client has sent every record.
     EndOfChunks,
+    /// Whether the query waits for its client. Its shuffles then take no more rows: by themselves
+    /// they wait only while all of their readers are behind, and one that gets no rows never is.
+    Paused(bool),
 }
 
 #[async_trait]

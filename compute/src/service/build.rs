@@ -10,12 +10,14 @@ use futures::StreamExt;
 use futures::stream::BoxStream;
 use parking_lot::Mutex;
 use slipher_common::load::{Chunk, LoadSpec};
+use slipher_common::stream::StreamExec;
 use slipher_common::{SqlError, SqlState};
 use slipher_memory::{Budget, Store};
 use slipher_transport::codec::Operators;
 use slipher_transport::plan::{Spec, SpecExec};
 use slipher_transport::{Sequences, TaskInput, malformed};
 use tokio::sync::mpsc;
+use tokio::sync::watch;
 
 use crate::operators::delete::{self, Marks};
 use crate::operators::identity::identity;
@@ -55,6 +57,7 @@ pub struct NodeOperators {
     shared: Arc<Shared>,
     recursions: Arc<Recursions>,
     context: Arc<TaskContext>,
+    paused: watch::Sender<bool>,
     /// To each slice's parser, if the task loads from STDIN.
     parsers: Mutex<Vec<ChunkSender>>,
 }
@@ -80,6 +83,7 @@ impl NodeOperators {
             shared,
             recursions,
             context,
+            paused: watch::Sender::new(false),
             parsers: Mutex::default(),
         }
     }
@@ -103,6 +107,23 @@ impl NodeOperators {
         )?)
     }
 
+    /// `input`, which yields nothing while the task is paused.
+    fn pausable(&self, input: Arc<dyn ExecutionPlan>) -> Arc<dyn ExecutionPlan> {
+        let (paused, properties) = (self.paused.subscribe(), Arc::clone(input.properties()));
+        StreamExec::over("Pausable", input, properties, move |_, batches| {
+            let paused = paused.clone();
+            let wait = move |batch| {
+                let mut paused = paused.clone();
+                async move {
+                    // If the task has ended, this stream is about to be dropped.
+                    let _ = paused.wait_for(|&paused| !paused).await;
+                    batch
+                }
+            };
+            batches.then(wait).boxed()
+        })
+    }
+
     /// Deals the client's records to the slices in turn. Returns when `input` ends.
     pub async fn feed(&self, mut input: BoxStream<'static, TaskInput>) {
         let parsers = std::mem::take(&mut *self.parsers.lock());
@@ -111,6 +132,7 @@ impl NodeOperators {
             match input {
                 TaskInput::Chunk(chunk) => parsers.deal(chunk).await,
                 TaskInput::EndOfChunks => parsers.0.clear(),
+                TaskInput::Paused(paused) => _ = self.paused.send_replace(paused),
             }
         }
     }
@@ -166,7 +188,9 @@ impl Operators for NodeOperators {
             Spec::Route { tokens } if exprs.is_empty() => {
                 route::route(input()?, Rule::InTurn, tokens, schema)
             }
-            Spec::Route { tokens } => route::route(input()?, Rule::Hash(exprs), tokens, schema),
+            Spec::Route { tokens } => {
+                route::route(self.pausable(input()?), Rule::Hash(exprs), tokens, schema)
+            }
             Spec::RouteToOwners { tokens, keepers } => {
                 route::route(input()?, Rule::Owner(keepers), tokens, schema)
             }

@@ -19,7 +19,7 @@ use slipher_proto::Admission;
 use slipher_transport::channel::{self, Dispatch, QueryLinks};
 use slipher_transport::profile::Profiler;
 use slipher_transport::{Batches, TaskInput};
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, watch};
 
 use super::{Cluster, SliceMap};
 
@@ -31,6 +31,8 @@ pub struct Execution {
     pub batches: Batches,
     /// Complete once the batches have ended.
     pub profiler: Arc<Profiler>,
+    /// For while the batches are not being read.
+    pub paused: watch::Sender<bool>,
 }
 
 static CONFIG: LazyLock<SessionConfig> =
@@ -61,6 +63,7 @@ impl Cluster {
     ) -> Result<Execution> {
         let (failures, mut failed) = mpsc::unbounded_channel();
         let profiler = Arc::new(Profiler::default());
+        let paused = watch::Sender::new(false);
         let links = QueryLinks {
             peers: Arc::clone(&self.peers),
             nodes: Arc::clone(&map.nodes),
@@ -68,6 +71,7 @@ impl Cluster {
             own_node: None,
             dispatch: Some(Arc::new(Dispatch {
                 admission,
+                paused: paused.subscribe(),
                 failures,
                 stdin: stdin.into(),
             })),
@@ -95,6 +99,7 @@ impl Cluster {
         Ok(Execution {
             batches: batches.boxed(),
             profiler,
+            paused,
         })
     }
 }

@@ -22,11 +22,9 @@ impl Command {
             false => self.job.admit_to_leader(),
         };
         let (cluster, map) = (&self.warehouse.cluster, &self.scope.names.map);
-        let Execution {
-            mut batches,
-            profiler,
-        } = cluster.execute(Arc::clone(&plan.exec), map, stdin, admission)?;
-        self.job.observe(&plan.steps, &profiler);
+        let execution = cluster.execute(Arc::clone(&plan.exec), map, stdin, admission)?;
+        self.job.observe(&plan.steps, &execution.profiler);
+        let mut batches = execution.batches;
         let job = Arc::clone(&self.job);
         let mut overrun = async move { job.overrun().await }.boxed().fuse();
         let batches = stream::poll_fn(move |waker| match overrun.poll_unpin(waker) {
@@ -34,7 +32,10 @@ impl Command {
             Poll::Pending => batches.poll_next_unpin(waker),
         });
         let batches = batches.boxed();
-        Ok(Execution { batches, profiler })
+        Ok(Execution {
+            batches,
+            ..execution
+        })
     }
 
     /// Waits for something that only the client can bring about.

@@ -1,6 +1,6 @@
 //! SELECT and EXPLAIN.
 
-use std::pin::Pin;
+use std::pin::pin;
 use std::time::{Duration, Instant};
 
 use arrow::array::RecordBatch;
@@ -29,6 +29,8 @@ use crate::plan::{Plan, Planner, Purpose};
 const MAX_SHORT_WORK: f64 = 10e6;
 /// and that have their first ones this soon.
 const MAX_SHORT_TIME: Duration = Duration::from_secs(2);
+/// The nodes are told to pause when the client has not taken a batch for this long.
+const PAUSE_AFTER: Duration = Duration::from_millis(20);
 
 pub type Arguments<'a> = &'a [(SqlType, ScalarValue)];
 
@@ -82,31 +84,33 @@ impl Command {
             && plan.steps.work() <= MAX_SHORT_WORK
             && runs_on_nodes(&plan.exec)?;
         let is_short = seems_short && self.job.admit_as_short().await?;
-        let mut rows = self
-            .start(&plan, StdinFeeds::new())
-            .await?
-            .batches
-            .peekable();
-        if is_short
-            && timeout(MAX_SHORT_TIME, Pin::new(&mut rows).peek())
-                .await
-                .is_err()
-        {
+        let mut execution = self.start(&plan, StdinFeeds::new()).await?;
+        let limit = if is_short {
+            MAX_SHORT_TIME
+        } else {
+            Duration::MAX
+        };
+        let mut next = match timeout(limit, execution.batches.try_next()).await {
+            Ok(first) => first?,
             // The estimate was wrong. No row has gone out, so the query can begin again in its queue.
-            drop(rows);
-            self.job.leave_slot();
-            self.query = self.warehouse.catalog.new_query_id().await?;
-            plan = self.planner(Purpose::Run).query(&optimized)?;
-            rows = self
-                .start(&plan, StdinFeeds::new())
-                .await?
-                .batches
-                .peekable();
-        }
-        while let Some(batch) = rows.try_next().await? {
-            if self.wait_for_client(client.send(batch)).await.is_err() {
-                break;
+            Err(_) => {
+                drop(execution);
+                self.job.leave_slot();
+                self.query = self.warehouse.catalog.new_query_id().await?;
+                plan = self.planner(Purpose::Run).query(&optimized)?;
+                execution = self.start(&plan, StdinFeeds::new()).await?;
+                execution.batches.try_next().await?
             }
+        };
+        while let Some(batch) = next {
+            let mut sending = pin!(client.send(batch));
+            if timeout(PAUSE_AFTER, &mut sending).await.is_err() {
+                execution.paused.send_replace(true);
+                // A client that leaves aborts this task.
+                let _ = self.wait_for_client(sending).await;
+                execution.paused.send_replace(false);
+            }
+            next = execution.batches.try_next().await?;
         }
         self.job.leave_slot();
         Ok(())
@@ -136,7 +140,9 @@ impl Command {
         let planning = started.elapsed();
         let mut profile = None;
         if analyze {
-            let Execution { batches, profiler } = self.start(&plan, StdinFeeds::new()).await?;
+            let Execution {
+                batches, profiler, ..
+            } = self.start(&plan, StdinFeeds::new()).await?;
             match write {
                 Some(write) => _ = self.conclude(write, batches).await?,
                 None => batches.try_for_each(|_| std::future::ready(Ok(()))).await?,

@@ -102,6 +102,7 @@ fn input_message(input: TaskInput) -> Input {
             records: chunk.bytes,
         }),
         TaskInput::EndOfChunks => Input::EndOfChunks(proto::Empty {}),
+        TaskInput::Paused(paused) => Input::Paused(paused),
     }
 }
 

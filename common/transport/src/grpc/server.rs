@@ -81,6 +81,7 @@ fn task_input(message: Result<proto::TaskInput, Status>) -> Option<TaskInput> {
             bytes: chunk.records,
         })),
         Input::EndOfChunks(_) => Some(TaskInput::EndOfChunks),
+        Input::Paused(paused) => Some(TaskInput::Paused(paused)),
     }
 }
 

@@ -13,32 +13,9 @@ impl Normalizer<'_> {
         if let [Expr::GroupingSet(sets)] = aggregate.group_expr.as_slice() {
             return self.grouping_sets(input, &scope, sets, &aggregate.aggr_expr);
         }
-        let (mut keys, mut columns) = self.keys(&aggregate.group_expr, &scope)?;
-        let mut calls = self.calls(&aggregate.aggr_expr, &scope, &mut columns)?;
-        let Some(argument) = shared_distinct_argument(&calls).cloned() else {
-            return Ok((build::aggregate(input, keys, calls)?, columns));
-        };
-
-        // Grouping on the argument first spreads the duplicates' removal over all slices, and
-        // needs no set of values for each group.
-        let value = self.names.column_for(&argument);
-        keys.push(named(argument, &value));
-        let distinct = build::aggregate(input, keys, Vec::new())?;
-        let keys = columns.iter_mut().take(aggregate.group_expr.len());
-        let keys = keys.map(|column| {
-            let inner = std::mem::replace(column, self.names.column(&column.name));
-            named(Expr::Column(inner), column)
-        });
-        let keys = keys.collect();
-        for call in &mut calls {
-            if let Expr::Alias(alias) = call
-                && let Expr::AggregateFunction(call) = alias.expr.as_mut()
-            {
-                call.params.distinct = false;
-                call.params.args = vec![Expr::Column(value.clone())];
-            }
-        }
-        Ok((build::aggregate(distinct, keys, calls)?, columns))
+        let (keys, mut columns) = self.keys(&aggregate.group_expr, &scope)?;
+        let calls = self.calls(&aggregate.aggr_expr, &scope, &mut columns)?;
+        Ok((self.grouped(input, keys, calls, &mut columns)?, columns))
     }
 
     /// The keys are computed below the aggregate, since its sets cannot name them.
@@ -97,25 +74,4 @@ impl Normalizer<'_> {
         });
         keys.collect()
     }
-}
-
-/// The `x` of calls that all have the form `f(DISTINCT x)`.
-fn shared_distinct_argument(calls: &[Expr]) -> Option<&Expr> {
-    let mut arguments = calls.iter().map(|call| {
-        let Expr::Alias(alias) = call else {
-            return None;
-        };
-        let Expr::AggregateFunction(call) = alias.expr.as_ref() else {
-            return None;
-        };
-        let params = &call.params;
-        match params.args.as_slice() {
-            [argument] if params.distinct && params.filter.is_none() => {
-                (params.order_by.is_empty() && !argument.is_volatile()).then_some(argument)
-            }
-            _ => None,
-        }
-    });
-    let first = arguments.next()??;
-    arguments.all(|other| other == Some(first)).then_some(first)
 }

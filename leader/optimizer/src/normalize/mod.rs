@@ -4,6 +4,7 @@
 //! node's columns nor extra ones matter. Aliases, and projections that only rename, disappear.
 //! Right joins become left joins, with every condition in the filter.
 
+mod distinct;
 mod grouping;
 
 use std::rc::Rc;
