@@ -41,7 +41,25 @@ pub struct Cluster {
 
 impl Cluster {
     pub async fn start(layout: Layout) -> Self {
-        let scratch = Scratch::new();
+        Self::start_in(Scratch::new(), layout).await
+    }
+
+    /// With `--memory` for every process.
+    pub async fn with_memory(layout: Layout, size: &str) -> Self {
+        let mut scratch = Scratch::new();
+        scratch.settings.push(("SLIPHER_MEMORY", size.to_owned()));
+        Self::start_in(scratch, layout).await
+    }
+
+    /// With a `--wlm` file that holds `json`.
+    pub async fn with_queues(layout: Layout, json: &str) -> Self {
+        let mut scratch = Scratch::new();
+        let file = scratch.write("wlm.json", json).display().to_string();
+        scratch.settings.push(("SLIPHER_WLM", file));
+        Self::start_in(scratch, layout).await
+    }
+
+    async fn start_in(scratch: Scratch, layout: Layout) -> Self {
         for folder in ["import", "s3"] {
             fs::create_dir(scratch.path(folder)).unwrap();
         }
@@ -111,8 +129,17 @@ impl Cluster {
     /// The segment files of one compute process, in order of name.
     pub fn segment_files(&self, index: usize) -> Vec<PathBuf> {
         let mut files = Vec::new();
-        find_segments(&self.scratch.path(&node_name(index)), &mut files);
+        find_files(&self.scratch.path(&node_name(index)), &mut files);
+        files.retain(|path| path.extension().is_some_and(|extension| extension == "seg"));
         files.sort();
+        files
+    }
+
+    /// Those of every process.
+    pub fn spill_files(&self) -> Vec<PathBuf> {
+        let mut files = Vec::new();
+        find_files(&self.scratch.path(""), &mut files);
+        files.retain(|path| path.parent().is_some_and(|dir| dir.ends_with("spill")));
         files
     }
 
@@ -198,12 +225,12 @@ fn member(scratch: &Scratch, arguments: &str, failpoints: Option<&str>) -> Comma
 }
 
 /// Tolerates files and folders that a running node removes meanwhile.
-fn find_segments(dir: &Path, files: &mut Vec<PathBuf>) {
+fn find_files(dir: &Path, files: &mut Vec<PathBuf>) {
     for entry in fs::read_dir(dir).into_iter().flatten().flatten() {
         let path = entry.path();
         if path.is_dir() {
-            find_segments(&path, files);
-        } else if path.extension().is_some_and(|extension| extension == "seg") {
+            find_files(&path, files);
+        } else {
             files.push(path);
         }
     }

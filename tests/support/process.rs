@@ -15,6 +15,8 @@ const LOG_LINES_SHOWN: usize = 40;
 
 /// A test's own folder. Processes run in it and log into it.
 pub struct Scratch {
+    /// The environment of every process that it starts.
+    pub settings: Vec<(&'static str, String)>,
     _dir: TempDir,
     root: PathBuf,
 }
@@ -23,7 +25,11 @@ impl Scratch {
     pub fn new() -> Self {
         let dir = TempDir::with_prefix("slipher-test-").unwrap();
         let root = dir.path().canonicalize().unwrap();
-        Self { _dir: dir, root }
+        Self {
+            settings: Vec::new(),
+            _dir: dir,
+            root,
+        }
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
@@ -54,6 +60,7 @@ impl Scratch {
             .args(arguments.split_whitespace())
             .current_dir(&self.root)
             .env("NO_COLOR", "1")
+            .envs(self.settings.iter().cloned())
             .stdin(Stdio::null())
             .kill_on_drop(true);
         #[cfg(target_os = "linux")]

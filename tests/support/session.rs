@@ -6,7 +6,7 @@ use tokio::task::JoinHandle;
 use tokio_postgres::error::{DbError, SqlState};
 use tokio_postgres::{Client, Error, NoTls, SimpleQueryMessage};
 
-use super::{Plan, patiently};
+use super::{Plan, patiently, wait_until};
 
 pub struct Session {
     pub client: Client,
@@ -101,6 +101,15 @@ impl Session {
         let early = tokio::time::timeout(Duration::from_millis(500), &mut running).await;
         assert!(early.is_err(), "{sql}\ndid not wait: {early:?}");
         running
+    }
+
+    pub async fn wait_for_rows(&self, sql: &str, expected: &[&str]) {
+        let what = format!("{sql} to give {expected:?}");
+        wait_until(&what, async || self.rows(sql).await == expected).await;
+    }
+
+    pub async fn process_id(&self) -> String {
+        self.row("SELECT pg_backend_pid()").await
     }
 
     pub async fn explain_analyze(&self, sql: &str) -> Plan {
