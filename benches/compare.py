@@ -20,6 +20,7 @@ import duckdb
 import psycopg
 from duckdb import DuckDBPyConnection
 
+from answers import Answer
 from engines import CORES, Connection, Slipher, load_duckdb, load_slipher, open_duckdb, sort_duckdb
 from reference import reference_answer
 from workload import DEFAULT_SUITES, SUITES, Query, Workload, build_release, generate, target_dir
@@ -73,6 +74,13 @@ def compare_loads(workload: Workload, slipher: Slipher, sorted_file: Path) -> No
 
 def fetch(connection: Connection, query: Query) -> list[tuple[object, ...]]:
     return connection.execute(query.sql).fetchall()
+
+
+def checked_ms(connection: Connection, query: Query, expected: Answer) -> float:
+    elapsed, rows = timed_ms(partial(fetch, connection, query))
+    if difference := expected.difference(rows):
+        raise WrongAnswer(f"{query.name}: {difference}")
+    return elapsed
 
 
 def compare_query(

@@ -1,6 +1,7 @@
 """Starts and loads the two engines, on the same files and the same cores."""
 
 import os
+import re
 import secrets
 import subprocess
 from collections.abc import Iterator
@@ -53,6 +54,27 @@ def load_slipher(connection: Connection, workload: Workload) -> None:
         connection.execute(f"COPY {table.name} FROM '{table.file}' NULL AS ''")
 
 
+def megabytes_of(process: int | str, figure: str) -> float:
+    """`figure` is VmRSS for the resident memory, or VmHWM for its peak."""
+    status = Path("/proc", str(process), "status").read_text()
+    return int(re.findall(rf"{figure}:\s*(\d+) kB", status)[0]) * 1024 / 1e6
+
+
+def forget_peak(process: int | str) -> None:
+    Path("/proc", str(process), "clear_refs").write_text("5")
+
+
+@dataclass(frozen=True)
+class Cluster:
+    url: str
+    # The leader's comes first.
+    process_ids: list[int]
+
+    def connect(self) -> Connection:
+        # Neither engine gets prepared statements, so each run is parsed and planned.
+        return psycopg.connect(self.url, autocommit=True, prepare_threshold=None)
+
+
 @dataclass(frozen=True)
 class Slipher:
     binary: Path
@@ -60,14 +82,22 @@ class Slipher:
     import_dir: Path
     # None for `slipher start`; otherwise how many compute processes share the cores.
     nodes: int | None
+    memory: str | None = None
 
     @contextmanager
     def running(self) -> Iterator[Connection]:
-        """Starts the cluster, on whatever data an earlier run left, and connects to it."""
+        with self.started() as cluster, cluster.connect() as connection:
+            yield connection
+
+    @contextmanager
+    def started(self) -> Iterator[Cluster]:
+        """Starts the cluster, on whatever data an earlier run left."""
+        process_ids = []
         environment = {
             "SLIPHER_LOG": "warn",
             "SLIPHER_CLUSTER_SECRET": secrets.token_hex(),
             **os.environ,
+            **({"SLIPHER_MEMORY": self.memory} if self.memory else {}),
         }
         with ExitStack() as stack:
 
@@ -79,6 +109,7 @@ class Slipher:
                 )
                 stack.enter_context(process)
                 stack.callback(process.terminate)
+                process_ids.append(process.pid)
                 return process
 
             files = f"--import-dir={self.import_dir}"
@@ -96,9 +127,7 @@ class Slipher:
                 slices = max(1, CORES // self.nodes)
                 for node in range(self.nodes):
                     spawn(f"compute-{node}", "compute", f"--leader={address}", f"--slices={slices}")
-            url = announcement(leader, "ready: ")
-            # Neither engine gets prepared statements, so each run is parsed and planned.
-            yield stack.enter_context(psycopg.connect(url, autocommit=True, prepare_threshold=None))
+            yield Cluster(announcement(leader, "ready: "), process_ids)
 
 
 def announcement(process: subprocess.Popen[str], prefix: str) -> str:

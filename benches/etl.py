@@ -5,7 +5,6 @@ DuckDB's, so lower is better.
 """
 
 import argparse
-import re
 import statistics
 import sys
 import tempfile
@@ -17,7 +16,7 @@ import duckdb
 from duckdb import DuckDBPyConnection
 
 from compare import PAIR_HEADING, Pair, positive, summarise, timed_ms
-from engines import CORES, Connection, Slipher, open_duckdb
+from engines import CORES, Connection, Slipher, forget_peak, megabytes_of, open_duckdb
 from workload import build_release, target_dir
 
 FACTS, KNOWN_KEYS, NEW_KEYS = 19_500_000, 40_000_000, 1_000_000
@@ -134,20 +133,14 @@ def load_keys(engines: Engines, known: int, new: int) -> None:
     engines.duckdb.execute("CHECKPOINT")
 
 
-def peak_megabytes(process: Path) -> float:
-    peak = re.findall(r"VmHWM:\s*(\d+) kB", (process / "status").read_text())
-    return int(peak[0]) * 1024 / 1e6
-
-
 def get_or_create(engines: Engines) -> None:
     """Both engines have just started. DuckDB's memory is what it adds to this process."""
-    this = Path("/proc/self")
-    (this / "clear_refs").write_text("5")
-    before = peak_megabytes(this)
+    forget_peak("self")
+    before = megabytes_of("self", "VmHWM")
     report("get-or-create, ms", engines.run(GET_OR_CREATE))
-    servers = [pid for file in this.glob("task/*/children") for pid in file.read_text().split()]
-    ours = sum(peak_megabytes(Path("/proc", pid)) for pid in servers)
-    report("  its peak memory, MB", Pair(ours, peak_megabytes(this) - before))
+    children = Path("/proc/self").glob("task/*/children")
+    ours = sum(megabytes_of(pid, "VmHWM") for file in children for pid in file.read_text().split())
+    report("  its peak memory, MB", Pair(ours, megabytes_of("self", "VmHWM") - before))
     engines.check("SELECT count(*), count(DISTINCT id), min(code), max(code) FROM customers")
 
 

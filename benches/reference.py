@@ -2,6 +2,7 @@
 
 import itertools
 from decimal import Decimal
+from pathlib import Path
 
 import sqlglot
 from duckdb import DuckDBPyConnection
@@ -9,7 +10,8 @@ from sqlglot import exp
 
 from answers import Answer, comparable
 from differences import AVERAGES, NULLS_FIRST_DESCENDING, QUOTIENT_SCALES, TRAILING_BLANKS
-from workload import Query
+from engines import load_duckdb, open_duckdb
+from workload import Query, Workload
 
 # DuckDB divides exactly only in integers, so a DECIMAL becomes a count of its last place.
 MACROS = r"""
@@ -53,6 +55,13 @@ def reference_answer(database: DuckDBPyConnection, query: Query) -> Answer:
         ties.append([comparable(row[: len(names)]) for row in tie])
         taken += len(ties[-1])
     return Answer(ties, count)
+
+
+def reference_answers(workload: Workload, queries: list[Query], file: Path) -> dict[Query, Answer]:
+    """Loads the workload into a new database `file`, which gives its memory back afterwards."""
+    with open_duckdb(file) as database:
+        load_duckdb(database, workload)
+        return {query: reference_answer(database, query) for query in queries}
 
 
 def trim_column(select: exp.Select, table: str, column: str) -> None:

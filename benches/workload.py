@@ -43,7 +43,7 @@ class Query:
 
     @property
     def number(self) -> int:
-        return int(re.sub(r"\D", "", self.name))
+        return int(re.sub(r"\D", "", self.name) or 0)
 
 
 @dataclass(frozen=True)
