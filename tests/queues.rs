@@ -147,9 +147,9 @@ async fn timeouts_end_statements_and_idle_transactions() {
     }
     assert_eq!(
         session
-            .row("SET statement_timeout TO '2min'; SHOW statement_timeout")
+            .row("SET statement_timeout TO '1.5min'; SHOW statement_timeout")
             .await,
-        "120000"
+        "90000"
     );
     assert_eq!(session.code("SET statement_timeout TO -1").await, "22023");
 
@@ -168,6 +168,9 @@ async fn a_session_can_be_ended_from_another() {
     idle.run("BEGIN; DELETE FROM numbers").await;
     let others = "FROM stv_sessions WHERE process <> pg_backend_pid()";
     (admin.wait_for_rows(&format!("SELECT COUNT(*) {others}"), &["2"])).await;
+    let oldest =
+        format!("SELECT pg_terminate_backend(process) {others} ORDER BY starttime LIMIT 1");
+    assert_eq!(admin.code(&oldest).await, "0A000");
     let terminate = async {
         admin.wait_for_rows(STATES, &["6|Running"]).await;
         admin

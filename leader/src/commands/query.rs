@@ -24,6 +24,7 @@ use tracing::Instrument;
 use super::{Command, text_column};
 use crate::cluster::{Execution, StdinFeeds, runs_on_nodes};
 use crate::plan::{Plan, Planner, Purpose};
+use crate::workload::check_signals;
 
 /// The fast lane is for queries that handle about this many rows at most,
 const MAX_SHORT_WORK: f64 = 10e6;
@@ -52,6 +53,7 @@ impl Command {
         let bound = bind_query(&self.scope.binder(Parameters::Bound(arguments)), query)?;
         fail::fail_point!("plan-query");
         let (mut planner, optimized) = (self.planner(purpose), optimize(bound.plan)?);
+        check_signals(&optimized, false)?;
         self.run_ahead(&mut planner, &optimized).await?;
         Ok((planner.query(&optimized)?, optimized, bound.columns))
     }

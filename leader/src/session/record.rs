@@ -13,20 +13,24 @@ use tracing::Span;
 
 use crate::workload::{Recording, recorded_text};
 
-/// The words of COPY's options that bring a secret.
-static BEFORE_A_SECRET: LazyLock<Result<Regex, regex::Error>> =
-    LazyLock::new(|| Regex::new("(?i)credentials|access_key|session_token|symmetric_key"));
+/// The options of a COPY that bring a secret, and the start of a URL that has a user.
+const BEFORE_A_SECRET: &str = r"(?i)(\b(?:credentials|access_key_id|secret_access_key|session_token|master_symmetric_key)\b)|(://)[^']*@";
+static SECRETS: LazyLock<Result<Regex, regex::Error>> =
+    LazyLock::new(|| Regex::new(BEFORE_A_SECRET));
 
 /// A COPY is kept only up to where a secret may follow.
 pub fn text_of(parsed: &Parsed) -> &str {
-    let text = recorded_text(parsed.source.text());
-    match (&parsed.statement, &*BEFORE_A_SECRET) {
-        (Statement::Copy(_), Ok(words)) => {
-            words.find(text).map_or(text, |word| &text[..word.end()])
+    let text = parsed.source.text();
+    recorded_text(match (&parsed.statement, &*SECRETS) {
+        (Statement::Copy(_), Ok(secrets)) => {
+            let last_kept = secrets
+                .captures(text)
+                .and_then(|found| found.get(1).or(found.get(2)));
+            last_kept.map_or(text, |kept| &text[..kept.end()])
         }
         (Statement::Copy(_), Err(_)) => "COPY",
         _ => text,
-    }
+    })
 }
 
 pub fn kind_of(statement: &Statement) -> &'static str {
@@ -88,4 +92,24 @@ fn end<T>(recording: Recording, outcome: &Result<T>, span: &Span) {
         tracing::info!(parent: span, sqlstate = error.state.code(), "statement failed");
     }
     recording.end(outcome);
+}
+
+#[cfg(test)]
+mod tests {
+    use slipher_sql::{IdentifierCase, parse_script};
+
+    #[test]
+    fn a_copy_is_cut_before_its_secrets_and_nowhere_else() {
+        for (kept, cut) in [
+            ("copy user_credentials from 's3://b/k' csv", ""),
+            ("copy t from 's3://", "id:hu/sh@b/k'"),
+            (
+                "copy t from 's3://b/k' Secret_Access_Key",
+                " 'hush' access_key_id 'id'",
+            ),
+        ] {
+            let script = parse_script(&format!("{kept}{cut}"), IdentifierCase::Folded).unwrap();
+            assert_eq!(super::text_of(&script[0]), kept);
+        }
+    }
 }

@@ -161,9 +161,12 @@ fn find(name: &str) -> Result<&'static Setting> {
 
 fn millis_in(text: &str) -> Option<i32> {
     let text = text.trim();
-    let (count, unit) = text.split_at(text.bytes().take_while(u8::is_ascii_digit).count());
-    let (_, millis) = TIME_UNITS.iter().find(|known| known.0 == unit.trim())?;
-    millis.checked_mul(count.parse().ok()?)
+    let (count, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
+    let (_, millis) = TIME_UNITS.iter().find(|known| known.0 == unit)?;
+    let millis = (count.trim().parse::<f64>().ok()? * f64::from(*millis)).round();
+    (0.0..=f64::from(i32::MAX))
+        .contains(&millis)
+        .then_some(millis as i32)
 }
 
 impl Settings {
@@ -220,7 +223,7 @@ impl Settings {
                 let millis = millis_in(value).ok_or_else(|| {
                     let message = format!("{name} must be from 0 to {} milliseconds", i32::MAX);
                     SqlError::new(SqlState::InvalidParameterValue, message)
-                        .hint("Give a whole number, alone or with one of ms, s, min, h and d.")
+                        .hint("Give a number, alone or with one of ms, s, min, h and d.")
                 })?;
                 self.changed.insert(name, millis.to_string())
             }

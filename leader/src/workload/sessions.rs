@@ -5,8 +5,12 @@ use std::sync::Arc;
 
 use arrow::array::{AsArray, Int32Array};
 use arrow::datatypes::{DataType, Int32Type};
-use datafusion::logical_expr::{ColumnarValue, ScalarUDF, Volatility, create_udf};
+use datafusion::common::tree_node::TreeNode;
+use datafusion::logical_expr::{
+    ColumnarValue, Expr, LogicalPlan, ScalarUDF, Sort, Volatility, create_udf,
+};
 use parking_lot::Mutex;
+use slipher_common::{Result, SqlError};
 use slipher_protocol::{Control, Login};
 
 use crate::catalog::{DatabaseId, now_micros};
@@ -56,11 +60,7 @@ impl Sessions {
 
     /// The SQL function of this name. It takes a process id, and returns 1 if a session has that.
     pub fn function(self: &Arc<Self>, name: &str) -> Option<ScalarUDF> {
-        let signal: fn(Control) = match name {
-            "pg_cancel_backend" => |control| control.cancel(None),
-            "pg_terminate_backend" => |control| control.terminate(),
-            _ => return None,
-        };
+        let signal = signal_of(name)?;
         let sessions = Arc::clone(self);
         let call = move |args: &[ColumnarValue]| {
             let process_ids = ColumnarValue::values_to_arrays(args)?.remove(0);
@@ -83,4 +83,35 @@ impl Drop for Presence {
     fn drop(&mut self) {
         self.sessions.0.lock().remove(&self.process_id);
     }
+}
+
+fn signal_of(function: &str) -> Option<fn(Control)> {
+    match function {
+        "pg_cancel_backend" => Some(|control| control.cancel(None)),
+        "pg_terminate_backend" => Some(|control| control.terminate()),
+        _ => None,
+    }
+}
+
+/// Refuses a plan that would signal a session and then leave its row out for a LIMIT.
+pub fn check_signals(plan: &LogicalPlan, is_limited: bool) -> Result<()> {
+    let signals = |part: &Expr| {
+        Ok(matches!(part, Expr::ScalarFunction(call) if signal_of(call.name()).is_some()))
+    };
+    if is_limited && let LogicalPlan::Projection(projection) = plan {
+        for expr in &projection.expr {
+            if expr.exists(signals)? {
+                return Err(
+                    SqlError::unsupported("cancelling or ending sessions before a LIMIT").hint(
+                        "Choose the sessions in a subquery, and call the function outside it.",
+                    ),
+                );
+            }
+        }
+    }
+    let limits = matches!(
+        plan,
+        LogicalPlan::Limit(_) | LogicalPlan::Sort(Sort { fetch: Some(_), .. })
+    );
+    (plan.inputs().into_iter()).try_for_each(|input| check_signals(input, is_limited || limits))
 }
