@@ -49,7 +49,11 @@ fn check_name(kind: &str, name: &str, punctuation: &[u8]) -> Result<()> {
     if name.starts_with(|c: char| c.is_ascii_alphanumeric()) && name.bytes().all(allowed) {
         return Ok(());
     }
-    let message = format!("invalid S3 {kind} name \"{name}\"");
+    let message = match name.contains([':', '@']) {
+        // It may hold a secret, and errors are kept in the history.
+        true => format!("invalid S3 {kind} name: it can have no user, password or port"),
+        false => format!("invalid S3 {kind} name \"{name}\""),
+    };
     Err(SqlError::new(SqlState::InvalidParameterValue, message))
 }
 
