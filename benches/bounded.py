@@ -1,7 +1,8 @@
 """Runs TPC-H and two oversized joins within a memory budget, and again with all the machine's.
 
-Every answer is checked against DuckDB's. A time is that of a query's second run. A peak is the
-resident memory of the compute process that had most, and a spill is that of all of them.
+Every answer is checked against DuckDB's. A time is that of a query's second run, or of a join's
+first. A peak is the resident memory of the compute process that had most, and a spill is that of
+all of them.
 """
 
 import argparse
@@ -57,7 +58,8 @@ def costs(slipher: Slipher, answers: dict[Query, Answer]) -> dict[Query, Cost]:
     measured = {}
     with slipher.started() as cluster, cluster.connect() as connection:
         for query, expected in answers.items():
-            checked_ms(connection, query, expected)
+            if query not in JOINS:
+                checked_ms(connection, query, expected)
             seconds = checked_ms(connection, query, expected) / 1000
             [(spilled,)] = connection.execute(LAST_SPILL)
             measured[query] = Cost(seconds, peak_of_nodes(cluster), int(str(spilled)) / 1e6)
