@@ -72,7 +72,9 @@ class Cluster:
 
     def connect(self) -> Connection:
         # Neither engine gets prepared statements, so each run is parsed and planned.
-        return psycopg.connect(self.url, autocommit=True, prepare_threshold=None)
+        connection = psycopg.connect(self.url, autocommit=True, prepare_threshold=None)
+        connection.execute("SET enable_result_cache_for_session TO off")
+        return connection
 
 
 @dataclass(frozen=True)

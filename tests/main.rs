@@ -5,6 +5,7 @@
 
 #![allow(clippy::unwrap_used, reason = "a panic is how a test's helper fails")]
 
+mod analyze;
 mod benchmarks;
 mod cancel;
 mod commands;
@@ -23,6 +24,7 @@ mod placement;
 mod processes;
 mod queues;
 mod recovery;
+mod result_cache;
 mod scripts;
 mod spilling;
 mod statements;

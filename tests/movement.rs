@@ -2,7 +2,7 @@
 //!
 //! The tables are large because small ones are broadcast, and never reach a redistribution.
 
-use crate::support::{Cluster, Layout, assert_mentions};
+use crate::support::{Cluster, Layout, NODES, assert_mentions, wait_until};
 
 const SALES: u64 = 100_000;
 const MANY_ITEMS: u64 = 70_000;
@@ -119,4 +119,66 @@ async fn groups_are_summed_before_they_move() {
     assert_eq!(session.rows(sql).await, ["0|2499950000", "1|2500000000"]);
     let plan = session.explain_analyze(sql).await;
     assert!((1..SALES).contains(&plan.bytes_moved()), "{plan}");
+}
+
+#[tokio::test]
+async fn a_joins_keys_reach_the_scans_on_other_nodes() {
+    let cluster = Cluster::start(Layout::Processes).await;
+    let columns = format!("(item INT, amount INT) {ELSEWHERE}");
+    let rows = (0..SALES).map(|sale| format!("{}|{sale}", sale % 1000));
+    cluster.create("sales", &columns, rows).await;
+    let rows = (995..1005).map(|item| format!("{item}|{item}"));
+    cluster.create("items", &columns, rows).await;
+    let session = cluster.session().await;
+
+    // No two nodes may have the same item, as it takes all the sales to tell that it has none.
+    let sql = "SELECT COUNT(*), COUNT(s.amount) FROM items i LEFT JOIN sales s USING (item)";
+    // A scan does not wait for the keys, so on a busy machine they can come too late.
+    wait_until("the sales to be filtered before they move", async || {
+        assert_eq!(session.row(sql).await, "505|500");
+        let plan = session.explain_analyze(sql).await;
+        plan.detail("DS_DIST_BOTH", "Moved:")[0] < SALES / 10
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_filter_on_the_distribution_key_needs_only_that_keys_node() {
+    const KEYS: usize = 30;
+    let mut cluster = Cluster::start(Layout::Processes).await;
+    for (table, key) in [("numbers", "DECIMAL(9, 2)"), ("words", "VARCHAR(9)")] {
+        let rows = (0..KEYS).map(|n| format!("{n} |{n}"));
+        let definition = format!("(k {key} DISTKEY, n INT)");
+        cluster.create(table, &definition, rows).await;
+    }
+    let session = cluster.session().await;
+    for (rows, sum) in [
+        ("numbers WHERE k IN (1, 2.0, 3.001, NULL, 5, 8, 99)", "16"),
+        ("numbers WHERE (k = 4 OR 7.000 = k) AND k <> 3", "11"),
+        ("numbers WHERE k = 4 OR n = 9", "13"),
+        ("numbers WHERE k::INT = 6", "6"),
+        ("numbers WHERE k = 6::FLOAT", "6"),
+        ("numbers WHERE k NOT IN (0, 1, 2, 3, 4, 5) AND n < 8", "13"),
+        ("words WHERE k IN ('12', '13  ')", "25"),
+        ("words WHERE k::VARCHAR(1) = '2'", "247"),
+    ] {
+        let sql = format!("SELECT SUM(n) FROM {rows}");
+        assert_eq!(session.row(&sql).await, sum, "{sql}");
+    }
+
+    let lookup = |key| format!("SELECT COUNT(*), SUM(n) FROM numbers WHERE k = {key}");
+    let mut answered = Vec::new();
+    for lost in 0..NODES {
+        cluster.nodes[lost].process.stop(libc::SIGKILL).await;
+        for key in 0..KEYS {
+            if let Ok(answer) = session.try_run(&lookup(key)).await {
+                assert_eq!(answer.rows, [["1".to_owned(), key.to_string()]]);
+                answered.push(key);
+            }
+        }
+        cluster.restart_node(lost).await;
+    }
+    answered.sort_unstable();
+    let by_all_but_one = (0..KEYS).flat_map(|key| [key; NODES - 1]);
+    assert_eq!(answered, Vec::from_iter(by_all_but_one));
 }

@@ -35,7 +35,7 @@ async fn run_scripts(layout: Layout) {
     for script in scripts() {
         let cluster = Cluster::start(layout).await;
         let mut runner =
-            Runner::new(|| async { Session::open(&cluster.url).await.map_err(Failure) });
+            Runner::new(|| async { Session::with_defaults(&cluster.url).await.map_err(Failure) });
         let earlier = failures.len();
         for record in sqllogictest::parse_file(&script).unwrap() {
             if let Err(error) = runner.run_async(record).await {

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use arrow::array::{AsArray, BinaryArray, RecordBatch};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::ids::{Epoch, KeyFilterId, QueryId, SequenceId, SliceId};
@@ -34,6 +35,15 @@ pub struct KeyFilterUse {
     pub id: KeyFilterId,
     /// A position in [`ScanSpec::columns`].
     pub column: usize,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct KeyFilterSource {
+    pub id: KeyFilterId,
+    /// A position in the join's build side.
+    pub column: usize,
+    /// Whether the scans need the keys of all the join's tasks, and not just their own node's.
+    pub is_shared: bool,
 }
 
 /// One slice's share of a segment: the zones in the `part`th of `parts` equal runs. Slices share
@@ -126,23 +136,28 @@ pub struct WriteReport {
     pub updated_rows: u64,
 }
 
-impl WriteReport {
-    /// The schema of a writer's output: one row for each report.
-    pub fn schema() -> SchemaRef {
+impl Report for WriteReport {}
+
+/// What ANALYZE has found in some rows, by column.
+impl Report for Vec<ColumnStats> {}
+
+/// What an operator yields in the place of a table's rows: one row for each report.
+pub trait Report: Serialize + DeserializeOwned {
+    fn schema() -> SchemaRef {
         Schema::new(vec![Field::new("report", DataType::Binary, false)]).into()
     }
 
-    pub fn to_batch(&self) -> Result<RecordBatch> {
+    fn to_batch(&self) -> Result<RecordBatch> {
         let bytes = postcard::to_stdvec(self).map_err(SqlError::internal)?;
         let reports = BinaryArray::from_iter_values([bytes]);
         let columns = vec![Arc::new(reports) as _];
         Ok(RecordBatch::try_new(Self::schema(), columns)?)
     }
 
-    pub fn from_batch(batch: &RecordBatch) -> Result<Vec<Self>> {
+    fn from_batch(batch: &RecordBatch) -> Result<Vec<Self>> {
         let reports = (batch.columns().first())
             .and_then(|column| column.as_binary_opt::<i32>())
-            .ok_or_else(|| SqlError::internal("a writer's output is not a report"))?;
+            .ok_or_else(|| SqlError::internal("an operator's output is not a report"))?;
         let decode = |bytes| postcard::from_bytes(bytes).map_err(SqlError::internal);
         reports.iter().flatten().map(decode).collect()
     }

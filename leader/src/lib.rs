@@ -31,7 +31,7 @@ use tokio_util::sync::CancellationToken;
 use crate::catalog::{Catalog, Change, SUPERUSER};
 use crate::cluster::Cluster;
 pub use crate::cluster::{MAX_NODES, MAX_SLICES_PER_NODE};
-use crate::commands::Warehouse;
+use crate::commands::{ResultCache, Warehouse};
 use crate::wire::SqlPort;
 pub use crate::workload::WlmConfig;
 use crate::workload::Workload;
@@ -63,6 +63,7 @@ impl Leader {
         let catalog = Catalog::open(options.dir, options.nodes)?;
         let budget = Budget::open(options.memory_bytes, vec![options.dir.join("spill")])?;
         let warehouse = Warehouse {
+            results: ResultCache::new(budget.cache_bytes_per_slice()),
             cluster: Cluster::new(Arc::clone(&catalog), peers, budget),
             catalog,
             files: options.files,

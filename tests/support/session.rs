@@ -25,7 +25,14 @@ pub struct Answer {
 }
 
 impl Session {
+    /// With the result cache off, so that a query that is repeated really runs.
     pub async fn open(url: &str) -> Result<Self, Error> {
+        let session = Self::with_defaults(url).await?;
+        let off = "SET enable_result_cache_for_session TO off";
+        session.try_run(off).await.map(|_| session)
+    }
+
+    pub async fn with_defaults(url: &str) -> Result<Self, Error> {
         let (client, connection) =
             patiently("a login", tokio_postgres::connect(url, NoTls)).await?;
         Ok(Self {

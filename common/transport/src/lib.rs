@@ -45,6 +45,9 @@ pub trait NodeApi: Send + Sync + 'static {
     /// Runs one partition of a task. The stream ends without an error only if it is complete.
     async fn fetch(&self, request: proto::FetchRequest) -> Result<Batches>;
 
+    /// Keys for a query that the node is not running are dropped.
+    async fn share_keys(&self, keys: proto::Keys) -> Result<()>;
+
     async fn list_files(&self) -> Result<Vec<FileId>>;
 
     async fn delete_files(&self, files: Vec<FileId>) -> Result<()>;

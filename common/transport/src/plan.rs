@@ -13,10 +13,11 @@ use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties};
 use futures::StreamExt;
 use serde::{Deserialize, Serialize};
-use slipher_common::ids::{KeyFilterId, QueryId, SliceId};
+use slipher_common::ids::{QueryId, SliceId};
 use slipher_common::load::LoadSpec;
-use slipher_common::spec::{IdentitySpec, MarkSpec, ScanSpec, WriteSpec};
+use slipher_common::spec::{IdentitySpec, KeyFilterSource, MarkSpec, ScanSpec, WriteSpec};
 use slipher_common::stream::{task_context, unordered};
+use slipher_common::types::SqlType;
 use slipher_common::unnest::Iteration;
 use slipher_functions::window::Calls;
 use slipher_memory::{BoundedJoin, Holder, Share, compact_stream};
@@ -43,8 +44,10 @@ pub enum Spec {
     },
     Mark(MarkSpec),
     Identity(IdentitySpec),
+    /// Reports the statistics of its input, whose columns have these types.
+    Analyze(Vec<SqlType>),
     /// Passes on a join's build side, and publishes the keys in these columns to the scans.
-    BuildKeyFilters(Vec<(KeyFilterId, usize)>),
+    BuildKeyFilters(Vec<KeyFilterSource>),
     /// Repeats each row for each item of its column `source`, which gives way to the item and its key.
     Unnest {
         source: usize,
@@ -172,6 +175,7 @@ impl ExecutionPlan for SpecExec {
             Spec::RouteToOwners { .. } => "RouteToOwners",
             Spec::Mark(_) => "Mark",
             Spec::Identity(_) => "Identity",
+            Spec::Analyze(_) => "Analyze",
             Spec::BuildKeyFilters(_) => "BuildKeyFilters",
             Spec::Unnest { .. } => "Unnest",
             Spec::Series { .. } => "Series",

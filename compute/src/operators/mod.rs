@@ -1,5 +1,6 @@
 //! The plan nodes that run on slices.
 
+pub mod analyze;
 pub mod delete;
 pub mod identity;
 pub mod key_filter;

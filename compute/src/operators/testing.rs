@@ -10,7 +10,7 @@ use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::physical_plan::{ExecutionPlan, collect_partitioned};
 use slipher_common::Result;
 use slipher_common::ids::{ColumnId, Epoch, QueryId, SliceId};
-use slipher_common::spec::{ScanSpec, SegmentRead, WriteReport, WriteSpec};
+use slipher_common::spec::{Report, ScanSpec, SegmentRead, WriteReport, WriteSpec};
 use slipher_common::stream::task_context;
 use slipher_common::table::{Column, ColumnSource, SegmentFile, schema_of};
 use slipher_common::types::SqlType;

@@ -19,9 +19,10 @@ use slipher_transport::{Sequences, TaskInput, malformed};
 use tokio::sync::mpsc;
 use tokio::sync::watch;
 
+use crate::operators::analyze::analyze;
 use crate::operators::delete::{self, Marks};
 use crate::operators::identity::identity;
-use crate::operators::key_filter::{KeyFilterBuildExec, KeyFilters};
+use crate::operators::key_filter::{Courier, KeyFilterBuildExec, KeyFilters};
 use crate::operators::load::LoadExec;
 use crate::operators::rounds::Recursions;
 use crate::operators::route::Rule;
@@ -38,7 +39,7 @@ type ChunkSender = mpsc::Sender<Result<Chunk, SqlError>>;
 /// What the stages of one query share on a node.
 #[derive(Default)]
 pub struct Shared {
-    key_filters: Arc<KeyFilters>,
+    pub key_filters: Arc<KeyFilters>,
     marks: Arc<Marks>,
 }
 
@@ -56,6 +57,7 @@ pub struct NodeOperators {
     sequences: Arc<dyn Sequences>,
     shared: Arc<Shared>,
     recursions: Arc<Recursions>,
+    courier: Courier,
     context: Arc<TaskContext>,
     paused: watch::Sender<bool>,
     /// To each slice's parser, if the task loads from STDIN.
@@ -75,6 +77,7 @@ impl NodeOperators {
         }: Resources,
         shared: Arc<Shared>,
         recursions: Arc<Recursions>,
+        courier: Courier,
         context: Arc<TaskContext>,
     ) -> Self {
         Self {
@@ -82,6 +85,7 @@ impl NodeOperators {
             sequences,
             shared,
             recursions,
+            courier,
             context,
             paused: watch::Sender::new(false),
             parsers: Mutex::default(),
@@ -182,8 +186,15 @@ impl Operators for NodeOperators {
             Spec::Write(spec) => Arc::new(WriteExec::try_new(input()?, spec, slices, marks)?),
             Spec::Mark(spec) => delete::mark(input()?, spec, slices, marks, schema),
             Spec::Identity(spec) => identity(input()?, spec, Arc::clone(&self.sequences), schema),
+            Spec::Analyze(types) => analyze(input()?, types),
             Spec::BuildKeyFilters(keys) => {
-                Arc::new(KeyFilterBuildExec::try_new(input()?, keys, key_filters)?)
+                let courier = self.courier.clone();
+                Arc::new(KeyFilterBuildExec::try_new(
+                    input()?,
+                    keys,
+                    key_filters,
+                    courier,
+                )?)
             }
             Spec::Route { tokens } if exprs.is_empty() => {
                 route::route(input()?, Rule::InTurn, tokens, schema)

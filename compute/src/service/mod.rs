@@ -121,6 +121,11 @@ impl NodeApi for Node {
         self.tasks.fetch(request).await
     }
 
+    async fn share_keys(&self, keys: proto::Keys) -> Result<()> {
+        self.tasks.receive_keys(keys);
+        Ok(())
+    }
+
     async fn list_files(&self) -> Result<Vec<FileId>> {
         let lists = self.on_each_slice(Slice::list_files).await?;
         // Every slice lists the files that the node's slices share.

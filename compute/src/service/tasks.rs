@@ -27,6 +27,7 @@ use tracing::Instrument;
 use super::build::{NodeOperators, Resources, Shared};
 use super::lanes::Lanes;
 use super::stage::Stage;
+use crate::operators::key_filter::Courier;
 use crate::operators::rounds::Recursions;
 
 /// A join whose build keys span fewer values than this looks them up in an array.
@@ -100,11 +101,17 @@ impl Tasks {
         let nodes = task.nodes.into_iter().map(Member::try_from);
         let nodes: Arc<[Member]> = nodes.collect::<Result<_>>()?;
         let own_slices = || resources.slices.iter().map(|slice| slice.id());
-        let me = (nodes.get(key.task as usize))
-            .filter(|me| me.slices.iter().copied().eq(own_slices()))
+        let me = (nodes.iter())
+            .find(|me| me.slices.iter().copied().eq(own_slices()))
             .ok_or_else(|| SqlError::internal("a task was sent to a node without its slices"))?;
         tracing::info!(node = %me.id, "task started");
         let profiler = Arc::new(Profiler::default());
+        let courier = Courier {
+            query: QueryId(key.query),
+            tasks: task.task_count,
+            peers: Arc::clone(&self.peers),
+            nodes: Arc::clone(&nodes),
+        };
         let links = QueryLinks {
             peers: Arc::clone(&self.peers),
             own_node: Some(me.id),
@@ -138,6 +145,7 @@ impl Tasks {
             resources.clone(),
             self.shared.at(QueryId(key.query)),
             Arc::clone(&self.recursions),
+            courier,
             Arc::clone(&context),
         ));
         let plan = codec::decode(&task.plan, Arc::clone(&operators) as _, &context)?;
@@ -151,6 +159,11 @@ impl Tasks {
         let mut profile = profiler.profile();
         (profile.spilled_bytes).insert(key.stage, waiting_rows.spilled_bytes());
         Ok(profile)
+    }
+
+    pub fn receive_keys(&self, keys: proto::Keys) {
+        let shared = self.shared.at(QueryId(keys.query));
+        shared.key_filters.receive(keys);
     }
 
     /// Waits for the task if need be. If it never comes, the leader ends the reader's own.

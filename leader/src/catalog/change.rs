@@ -15,7 +15,7 @@ use super::definition::TableDefinition;
 use super::function::Function;
 use super::namespace::{Database, DatabaseId, Schema, SchemaId};
 use super::snapshot::{NodeRecord, Snapshot};
-use super::table::TableWrite;
+use super::table::{Analysis, TableWrite};
 
 /// A `Put` creates the first version of an object, or replaces the version before its own.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -47,6 +47,8 @@ pub enum Change {
         cascade: bool,
     },
     Write(TableWrite),
+    /// Conflicts with nothing.
+    Analyze(Analysis),
     /// Removes all of a table's rows.
     Clear(TableId),
     /// Gives up the versions that a table had before a time.
@@ -84,6 +86,11 @@ impl Change {
             Self::DropRelations { ids, cascade } => snapshot.drop_relations(ids, *cascade)?,
             Self::Write(write) => {
                 snapshot.change_table(write.table, |table, now| table.write(write, now))?;
+            }
+            Self::Analyze(analysis) => {
+                if let Some(table) = snapshot.tables.get_mut(&analysis.table) {
+                    Arc::make_mut(table).adopt(analysis);
+                }
             }
             Self::Clear(table) => snapshot.change_table(*table, |table, now| {
                 table.clear(now);

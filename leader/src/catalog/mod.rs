@@ -42,7 +42,7 @@ use self::pins::Pins;
 pub use self::relations::depended_on;
 pub use self::segment::{Layout, Segment, SegmentKey, StoredColumns};
 pub use self::snapshot::{NodeRecord, SUPERUSER, Snapshot};
-pub use self::table::{AUTO_ALL_BYTES, Deletion, Table, TableStats, TableWrite};
+pub use self::table::{AUTO_ALL_BYTES, Analysis, Deletion, Table, TableStats, TableWrite};
 pub use self::transaction::Transaction;
 pub use self::view::{Binding, StoredQuery, Tables};
 

@@ -17,7 +17,7 @@ use super::segment::{Layout, Segment, SegmentKey};
 /// A DISTSTYLE AUTO table is copied to every node until it would pass this size.
 pub const AUTO_ALL_BYTES: u64 = 8 << 20;
 
-/// They count deleted rows too. A column that no write has had is missing.
+/// They count deleted rows too, until an ANALYZE. A column that no write has had is missing.
 pub type TableStats = BTreeMap<ColumnId, ColumnStats>;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -26,6 +26,8 @@ pub struct Table {
     /// Each has a row that is not deleted.
     pub segments: OrdMap<SegmentKey, Segment>,
     pub stats: TableStats,
+    /// How many rows have been added or deleted since the first write or the last ANALYZE.
+    pub changed_rows: u64,
     pub history: History,
 }
 
@@ -52,12 +54,22 @@ pub struct Deletion {
     pub replaces: Vec<DeleteBitmap>,
 }
 
+/// What an ANALYZE has found.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Analysis {
+    pub table: TableId,
+    pub stats: TableStats,
+    /// How many of [`Table::changed_rows`] it accounts for.
+    pub changed_rows: u64,
+}
+
 impl Table {
     pub fn empty(definition: TableDefinition, now: i64) -> Self {
         Self {
             definition,
             segments: OrdMap::new(),
             stats: TableStats::new(),
+            changed_rows: 0,
             history: History {
                 begins_micros: now,
                 ..History::default()
@@ -78,6 +90,7 @@ impl Table {
                 .map(|(key, segment)| (*key, segment.clone()))
                 .collect(),
             stats: self.stats.clone(),
+            changed_rows: self.changed_rows,
             history: History::default(),
         }
     }
@@ -134,6 +147,7 @@ impl Table {
     pub(super) fn clear(&mut self, now: i64) {
         self.remember(now);
         self.stats.clear();
+        self.changed_rows = 0;
         for (key, segment) in std::mem::take(&mut self.segments) {
             self.history.retire(key, segment, now);
         }
@@ -146,6 +160,7 @@ impl Table {
             return Err(conflict());
         }
         for deletion in &write.deleted {
+            self.changed_rows += deletion.rows;
             let before = self
                 .segments
                 .remove(&deletion.segment)
@@ -165,6 +180,9 @@ impl Table {
         if self.segments.is_empty() && !write.deleted.is_empty() {
             self.clear(now);
         }
+        if !self.segments.is_empty() {
+            self.changed_rows += write.added.iter().map(Segment::live_rows).sum::<u64>();
+        }
         for (place, segment) in (0..).zip(&write.added) {
             let segment = Segment {
                 since_micros: now,
@@ -176,6 +194,20 @@ impl Table {
             self.stats.entry(column).or_default().merge(added);
         }
         Ok(())
+    }
+
+    pub(super) fn adopt(&mut self, analysis: &Analysis) {
+        self.changed_rows = self.changed_rows.saturating_sub(analysis.changed_rows);
+        for (&column, found) in &analysis.stats {
+            if self.definition.position(column).is_some() {
+                let stats = self.stats.entry(column).or_default();
+                // This one must also hold for earlier versions, and for writes that were unseen.
+                *stats = ColumnStats {
+                    trailing_blanks: stats.trailing_blanks || found.trailing_blanks,
+                    ..found.clone()
+                };
+            }
+        }
     }
 
     fn remember(&mut self, now: i64) {

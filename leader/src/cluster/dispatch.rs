@@ -17,11 +17,12 @@ use slipher_common::{Result, SqlError};
 use slipher_memory::{Holder, Share};
 use slipher_proto::Admission;
 use slipher_transport::channel::{self, Dispatch, QueryLinks};
+use slipher_transport::membership::Member;
 use slipher_transport::profile::Profiler;
 use slipher_transport::{Batches, TaskInput};
 use tokio::sync::{mpsc, watch};
 
-use super::{Cluster, SliceMap};
+use super::{Cluster, SliceMap, stages};
 
 /// For a COPY FROM STDIN, each node's share of the client's records.
 pub type StdinFeeds = HashMap<NodeId, BoxStream<'static, TaskInput>>;
@@ -36,12 +37,14 @@ pub struct Execution {
 }
 
 static CONFIG: LazyLock<SessionConfig> =
-    LazyLock::new(|| SessionConfig::new().with_distributed_route_tasks_handler(task_i_on_node_i));
+    LazyLock::new(|| SessionConfig::new().with_distributed_route_tasks_handler(route));
 
-fn task_i_on_node_i(
-    stage: RouteTasksEvent,
-) -> Option<datafusion::common::Result<RouteTasksEventResponse>> {
-    let urls = (0..stage.task_count).map(|task| channel::url_of(NodeId(task as u16)));
+/// Task `i` runs on node `i`, unless it is the only one and its rows are on another.
+fn route(stage: RouteTasksEvent) -> Option<datafusion::common::Result<RouteTasksEventResponse>> {
+    let nodes = (stage.task_ctx.session_config()).get_extension::<Arc<[Member]>>()?;
+    let sole = (stage.task_count == 1).then(|| stages::sole_node(stage.plan, &nodes));
+    let urls = (0..stage.task_count)
+        .map(|task| channel::url_of(sole.flatten().unwrap_or(NodeId(task as u16))));
     Some(
         urls.collect::<Result<_, _>>()
             .map(RouteTasksEventResponse::new),
@@ -84,6 +87,7 @@ impl Cluster {
         let runtime = share.workspace(Holder::Node, 0, Arc::default())?;
         let config = (share.apply_to(CONFIG.clone()))
             .with_extension(Arc::clone(&profiler))
+            .with_extension(Arc::new(Arc::clone(&map.nodes)))
             .with_distributed_channel_resolver(links);
         let root = if runs_on_nodes(&plan)? {
             Arc::new(DistributedExec::new(plan))

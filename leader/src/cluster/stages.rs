@@ -13,11 +13,13 @@ use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::metrics::Time;
 use datafusion::physical_plan::repartition::BatchPartitioner;
 use datafusion_distributed::{
-    BroadcastExec, NetworkBoundary, NetworkBroadcastExec, NetworkCoalesceExec, NetworkShuffleExec,
-    Stage,
+    BroadcastExec, NetworkBoundary, NetworkBoundaryExt, NetworkBroadcastExec, NetworkCoalesceExec,
+    NetworkShuffleExec, Stage,
 };
-use slipher_common::ids::QueryId;
+use slipher_common::ids::{NodeId, QueryId};
 use slipher_transport::channel::query_uuid;
+use slipher_transport::membership::Member;
+use slipher_transport::plan::{Spec, SpecExec};
 
 #[derive(Clone, Copy, Debug)]
 pub enum Exchange {
@@ -29,8 +31,8 @@ pub enum Exchange {
     Gather,
 }
 
-/// Makes `input` stage `number` of `query`, run by the first `tasks` nodes, and returns the node
-/// that reads it.
+/// Makes `input` stage `number` of `query`, run by `tasks` nodes, and returns the operator that
+/// reads it.
 pub fn cut(
     input: Arc<dyn ExecutionPlan>,
     exchange: Exchange,
@@ -52,6 +54,22 @@ pub fn cut(
         stage.num = number as usize;
     }
     Ok(boundary.with_input_stage(stage)?)
+}
+
+/// The one node that need run a stage, if it only works on stored rows and no other has any.
+pub fn sole_node(stage: &Arc<dyn ExecutionPlan>, nodes: &[Member]) -> Option<NodeId> {
+    let (mut slices, mut operators) = (Vec::new(), vec![stage]);
+    while let Some(operator) = operators.pop() {
+        let inputs = operator.children();
+        match operator.downcast_ref().map(|ours: &SpecExec| &*ours.spec) {
+            Some(Spec::Scan(scan)) => slices.extend(scan.reads.iter().map(|(slice, _)| slice)),
+            Some(Spec::Write(_) | Spec::Mark(_) | Spec::SaveRound { .. }) => return None,
+            _ if inputs.is_empty() || operator.is_network_boundary() => return None,
+            _ => operators.extend(inputs),
+        }
+    }
+    let has_all = |node: &&Member| slices.iter().all(|slice| node.slices.contains(slice));
+    nodes.iter().find(has_all).map(|node| node.id)
 }
 
 /// For each of `partitions`, a number that DataFusion's hash sends there.

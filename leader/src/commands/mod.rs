@@ -1,6 +1,7 @@
 //! Runs one statement inside a transaction.
 
 mod alter;
+mod analyze;
 mod append;
 mod constraints;
 mod copy;
@@ -13,6 +14,7 @@ mod namespaces;
 mod probe;
 mod query;
 mod recursion;
+mod results;
 mod scope;
 mod tables;
 mod unique;
@@ -30,9 +32,11 @@ use slipher_common::{Result, SqlError, SqlState};
 use slipher_protocol::{Notices, Response, Severity};
 use slipher_sql::statement::Statement;
 
+pub use self::analyze::ANALYZE_THRESHOLD;
 pub use self::dml::STRICT_UPDATES;
 pub use self::names::{Names, no_such_database};
 pub use self::query::{Arguments, plan_column};
+pub use self::results::{RESULT_CACHE, ResultCache};
 pub use self::scope::Scope;
 use crate::catalog::{Catalog, Change, LockMode, Transaction};
 use crate::cluster::Cluster;
@@ -43,6 +47,7 @@ pub struct Warehouse {
     pub catalog: Arc<Catalog>,
     pub cluster: Arc<Cluster>,
     pub files: FileAccess,
+    pub results: ResultCache,
     pub workload: Arc<Workload>,
 }
 
@@ -69,6 +74,7 @@ impl Command {
             }
             Statement::Copy(copy) => self.copy(copy).await,
             Statement::Ddl(ddl) => self.ddl(ddl).await,
+            Statement::Analyze(analyze) => self.analyze(analyze).await,
             Statement::Lock(names) => {
                 for name in names {
                     self.lock(name, |_| LockMode::Exclusive).await?;

@@ -21,6 +21,7 @@ use tokio_stream::wrappers::ReceiverStream;
 use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
 
+use super::results::{Answer, Question, RESULT_CACHE};
 use super::{Command, text_column};
 use crate::cluster::{Execution, StdinFeeds, runs_on_nodes};
 use crate::plan::{Plan, Planner, Purpose};
@@ -44,26 +45,41 @@ impl Command {
         Planner::new(&self.scope.names.map, self.query, purpose)
     }
 
-    async fn plan_query(
+    fn optimize_query(
         &self,
         query: &ast::Query,
         arguments: Arguments<'_>,
-        purpose: Purpose,
-    ) -> Result<(Plan, LogicalPlan, Vec<ResultColumn>)> {
+    ) -> Result<(LogicalPlan, Vec<ResultColumn>)> {
         let bound = bind_query(&self.scope.binder(Parameters::Bound(arguments)), query)?;
         fail::fail_point!("plan-query");
-        let (mut planner, optimized) = (self.planner(purpose), optimize(bound.plan)?);
+        let optimized = optimize(bound.plan)?;
         check_signals(&optimized, false)?;
-        self.run_ahead(&mut planner, &optimized).await?;
-        Ok((planner.query(&optimized)?, optimized, bound.columns))
+        Ok((optimized, bound.columns))
+    }
+
+    async fn plan_query(&self, optimized: &LogicalPlan, purpose: Purpose) -> Result<Plan> {
+        let mut planner = self.planner(purpose);
+        self.run_ahead(&mut planner, optimized).await?;
+        planner.query(optimized)
     }
 
     /// The query runs in a task of its own, one batch ahead of the client. That keeps the command,
     /// as the rows may be read after the transaction has ended, and still need its files.
     pub async fn select(self, query: &ast::Query, arguments: Arguments<'_>) -> Result<Response> {
-        let (plan, optimized, columns) = self.plan_query(query, arguments, Purpose::Run).await?;
+        let (optimized, columns) = self.optimize_query(query, arguments)?;
+        let question = match self.scope.settings.get(RESULT_CACHE)? == "on" {
+            true => Question::of(&optimized)?,
+            false => None,
+        };
+        if let Some(known) = (question.as_ref()).and_then(|it| self.warehouse.results.get(it)) {
+            self.job.answer_from_cache();
+            let batches = stream::iter(known).map(Ok).boxed();
+            return Ok(Response::Rows { columns, batches });
+        }
+        let plan = self.plan_query(&optimized, Purpose::Run).await?;
         let (sender, receiver) = mpsc::channel(1);
-        let sending = self.send_rows(plan, optimized, sender).in_current_span();
+        let answer = question.map(Question::begin_answer);
+        let sending = (self.send_rows(plan, optimized, answer, sender)).in_current_span();
         let sending = AbortOnDropHandle::new(tokio::spawn(sending));
         let ending = stream::once(sending).filter_map(|outcome| {
             let outcome = outcome.map_err(|failure| match failure.try_into_panic() {
@@ -80,6 +96,7 @@ impl Command {
         mut self,
         mut plan: Plan,
         optimized: LogicalPlan,
+        mut answer: Option<Answer>,
         client: mpsc::Sender<RecordBatch>,
     ) -> Result<()> {
         let seems_short = plan.holds.is_empty()
@@ -105,6 +122,7 @@ impl Command {
             }
         };
         while let Some(batch) = next {
+            self.warehouse.results.extend(&mut answer, &batch)?;
             let mut sending = pin!(client.send(batch));
             if timeout(PAUSE_AFTER, &mut sending).await.is_err() {
                 execution.paused.send_replace(true);
@@ -115,6 +133,9 @@ impl Command {
             next = execution.batches.try_next().await?;
         }
         self.job.leave_slot();
+        if let Some(answer) = answer {
+            (self.warehouse.results).put(answer, &self.warehouse.catalog.latest());
+        }
         Ok(())
     }
 
@@ -133,7 +154,10 @@ impl Command {
         };
         let started = Instant::now();
         let (plan, write) = match statement {
-            Statement::Query(query) => (self.plan_query(query, arguments, purpose).await?.0, None),
+            Statement::Query(query) => {
+                let (optimized, _) = self.optimize_query(query, arguments)?;
+                (self.plan_query(&optimized, purpose).await?, None)
+            }
             _ => match self.plan_write(statement, arguments, purpose).await? {
                 Some((plan, write)) => (plan, Some(write)),
                 None => return Ok(Vec::new()),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use datafusion::logical_expr::LogicalPlan;
 use futures::TryStreamExt;
 use slipher_common::ids::SliceId;
-use slipher_common::spec::{DeleteReport, DeleteTarget, Repeats, WriteReport};
+use slipher_common::spec::{DeleteReport, DeleteTarget, Repeats, Report, WriteReport};
 use slipher_common::{Result, SqlError};
 use slipher_optimizer::optimize;
 use slipher_sql::BoundWrite;

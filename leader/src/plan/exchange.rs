@@ -147,6 +147,7 @@ impl Planner<'_> {
         let tasks = match placed.location {
             // One node's copy is all the rows.
             Location::OnePlace | Location::EveryNode => 1,
+            _ if stages::sole_node(&placed.exec, &self.map.nodes).is_some() => 1,
             Location::Hashed(_) | Location::Scattered => self.map.nodes.len(),
         };
         let number = self.stages;

@@ -174,7 +174,7 @@ impl Planner<'_> {
 
         let has_all_keys = self.has_one_node() || build.location == Location::EveryNode;
         let published: Vec<_> = (offered.into_iter())
-            .filter(|&(id, _)| probe.reach.should_publish(id, has_all_keys))
+            .filter_map(|offer| probe.reach.source(offer, has_all_keys))
             .collect();
         if !published.is_empty() {
             let spec = Spec::BuildKeyFilters(published);

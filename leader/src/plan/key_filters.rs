@@ -1,11 +1,12 @@
 //! Pairs each hash join with the scans whose rows its build keys can rule out.
 //!
-//! A join offers its filters to its probe side before either side has been placed. A scan that
-//! takes one up uses it only if the join's node publishes it, which the join decides afterwards.
+//! A join offers its filters to its probe side before either side has been placed. Afterwards it
+//! publishes those that a scan has taken up.
 
 use datafusion::common::DFSchema;
 use datafusion::logical_expr::{Expr, ExprSchemable};
 use slipher_common::ids::KeyFilterId;
+use slipher_common::spec::KeyFilterSource;
 
 use super::Request;
 use super::location::hashed_column;
@@ -44,10 +45,18 @@ impl Reach {
         self.across_nodes.clone_from(&self.taken);
     }
 
-    /// Whether a join should publish filter `id`. A node that has only its own share of the build
-    /// side may filter only the rows that will be joined on that node.
-    pub fn should_publish(&self, id: KeyFilterId, node_has_all_keys: bool) -> bool {
-        self.taken.contains(&id) && (node_has_all_keys || !self.across_nodes.contains(&id))
+    /// How a join should publish filter `id`, if a scan wants it. A node's own share of the build
+    /// side can filter only the rows that will be joined on that node.
+    pub fn source(
+        &self,
+        (id, column): (KeyFilterId, usize),
+        node_has_all_keys: bool,
+    ) -> Option<KeyFilterSource> {
+        self.taken.contains(&id).then(|| KeyFilterSource {
+            id,
+            column,
+            is_shared: !node_has_all_keys && self.across_nodes.contains(&id),
+        })
     }
 }
 

@@ -10,6 +10,7 @@ pub mod explain;
 mod join;
 mod key_filters;
 mod location;
+mod lookup;
 mod order;
 mod recursion;
 mod scan;
@@ -34,9 +35,13 @@ use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::union::UnionExec;
 use slipher_common::SqlError;
 use slipher_common::ids::QueryId;
+use slipher_common::spec::Report;
+use slipher_common::stats::ColumnStats;
+use slipher_common::types::SqlType;
 use slipher_common::unnest::Unnest;
 use slipher_optimizer::estimate::Estimator;
 use slipher_optimizer::{Shared, SharedId};
+use slipher_transport::plan::{Spec, SpecExec};
 
 use self::explain::{Explainer, Label, Step};
 use self::key_filters::{Reach, Wanted};
@@ -150,6 +155,15 @@ impl<'a> Planner<'a> {
             placed = self.gather(placed)?;
             placed = self.step(placed, plan, 1, Label::send_to_leader());
         }
+        Ok(self.finish(placed)?)
+    }
+
+    /// Yields reports of the statistics of parts of `rows`, whose columns have `types`.
+    pub fn analyze(mut self, rows: &LogicalPlan, types: Vec<SqlType>) -> Result<Plan, SqlError> {
+        let mut placed = self.place(rows, Request::default())?;
+        placed.location = placed.location.mixed();
+        let (spec, schema) = (Spec::Analyze(types), Vec::<ColumnStats>::schema());
+        placed = placed.then(|exec| Ok(Arc::new(SpecExec::over(exec, spec, schema))))?;
         Ok(self.finish(placed)?)
     }
 

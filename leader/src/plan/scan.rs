@@ -16,6 +16,7 @@ use slipher_sql::{Recursion, Rounds, Series};
 use slipher_transport::plan::{Spec, SpecExec};
 
 use super::exchange::select;
+use super::lookup::DistKey;
 use super::storage::{Reads, Storage};
 use super::{Exec, Host, Label, Location, Placed, Planner, Reach, Request};
 use crate::catalog::Table;
@@ -180,7 +181,16 @@ impl Planner<'_> {
         let reach = Reach::of_scan(key_filters.iter().map(|filter| filter.id).collect());
         let columns: Vec<_> =
             (read.iter().map(|&at| relation.columns[at].column.clone())).collect();
-        let Reads { sources, reads } = Reads::of(table, &columns, self.map, request.on_every_node);
+        let Reads { sources, mut reads } =
+            Reads::of(table, &columns, self.map, request.on_every_node);
+        let key = relation.dist_key.map(|position| DistKey {
+            schema,
+            position,
+            slice_count: self.map.slice_count(),
+        });
+        if let Some(slices) = key.and_then(|key| key.slices_for(&scan.filters)) {
+            reads.retain(|(slice, _)| slices.contains(slice));
+        }
         let spec = ScanSpec {
             table_name: relation.name.clone(),
             columns,

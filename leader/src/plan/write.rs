@@ -11,7 +11,9 @@ use datafusion::physical_plan::projection::ProjectionExec;
 use slipher_common::SqlError;
 use slipher_common::ids::{Epoch, SliceId};
 use slipher_common::load::LoadSpec;
-use slipher_common::spec::{DeleteTarget, IdentitySpec, MarkSpec, Repeats, WriteReport, WriteSpec};
+use slipher_common::spec::{
+    DeleteTarget, IdentitySpec, MarkSpec, Repeats, Report, WriteReport, WriteSpec,
+};
 use slipher_common::table::schema_of;
 use slipher_memory::Holder;
 use slipher_transport::plan::{Spec, SpecExec, Workspace};

@@ -13,7 +13,7 @@ use slipher_common::zone::Zone;
 use slipher_common::{Result, SqlError, SqlState};
 use slipher_sql::IdentifierCase;
 
-use crate::commands::STRICT_UPDATES;
+use crate::commands::{ANALYZE_THRESHOLD, RESULT_CACHE, STRICT_UPDATES};
 
 struct Setting {
     name: &'static str,
@@ -29,6 +29,7 @@ enum Accepts {
     Only(&'static [&'static str]),
     /// Integers.
     Between(i64, i64),
+    Percent,
     /// Milliseconds, or a number with one of the [`TIME_UNITS`].
     Timeout,
     /// On or off, in any spelling.
@@ -93,8 +94,9 @@ const SETTINGS: &[Setting] = &[
     reported("server_encoding", "UTF8", Accepts::Nothing),
     reported("server_version", "8.0.2", Accepts::Nothing),
     reported(TIME_ZONE, "UTC", Accepts::Zone),
+    setting(ANALYZE_THRESHOLD, "10", Accepts::Percent),
     setting(IdentifierCase::SETTING, "off", Accepts::Switch),
-    setting("enable_result_cache_for_session", "off", Accepts::Switch),
+    setting(RESULT_CACHE, "on", Accepts::Switch),
     setting(STRICT_UPDATES, "off", Accepts::Switch),
     setting(FLOAT_DIGITS, "1", Accepts::Between(-15, 3)),
     setting(IDLE_TIMEOUT, "0", Accepts::Timeout),
@@ -215,6 +217,14 @@ impl Settings {
                 let number = value.parse().ok().filter(|n| (least..=most).contains(n));
                 let number: i64 = number.ok_or_else(|| {
                     let message = format!("{name} must be an integer from {least} to {most}");
+                    SqlError::new(SqlState::InvalidParameterValue, message)
+                })?;
+                self.changed.insert(name, number.to_string())
+            }
+            (Accepts::Percent, Some(value)) => {
+                let number = value.parse().ok().filter(|n| (0.0..=100.0).contains(n));
+                let number: f64 = number.ok_or_else(|| {
+                    let message = format!("{name} must be a number from 0 to 100");
                     SqlError::new(SqlState::InvalidParameterValue, message)
                 })?;
                 self.changed.insert(name, number.to_string())

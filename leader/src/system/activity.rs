@@ -85,7 +85,7 @@ pub fn sys_query_history(viewer: &Viewer) -> Vec<Values> {
         names("database_name", all().map(|it| &*it.database)),
         names("query_type", all().map(|it| &*it.kind)),
         names("status", all().map(status)),
-        booleans("result_cache_hit", all().map(|_| false)),
+        booleans("result_cache_hit", all().map(|it| it.is_from_cache)),
         timestamps("start_time", all().map(|it| it.start_micros)),
         timestamps("end_time", all().map(|it| it.end_micros)),
         durations("elapsed_time", all().map(elapsed)),

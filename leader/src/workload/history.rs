@@ -42,6 +42,7 @@ pub struct Entry {
     pub slot_count: u32,
     /// How long it has spent planning, waiting for a slot, and running.
     pub phase_micros: [i64; 3],
+    pub is_from_cache: bool,
     pub returned_rows: u64,
     pub returned_bytes: u64,
     /// The steps of each plan that it ran.

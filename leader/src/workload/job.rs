@@ -127,6 +127,12 @@ impl Job {
         self.admission(false)
     }
 
+    pub fn answer_from_cache(&self) {
+        let mut state = self.state.lock();
+        state.entry.is_from_cache = true;
+        state.enter(Status::Running);
+    }
+
     async fn wait_in(&self, queue: &Queue, slots: u32, is_short: bool) -> Result<Admission> {
         {
             let mut state = self.state.lock();

@@ -82,6 +82,11 @@ impl NodeApi for RemoteNode {
         ))
     }
 
+    async fn share_keys(&self, keys: proto::Keys) -> Result<()> {
+        let reply = self.client.clone().share_keys(self.request(keys)).await;
+        reply.map(drop).map_err(self.on_failure())
+    }
+
     async fn list_files(&self) -> Result<Vec<FileId>> {
         let request = self.request(proto::Empty {});
         let reply = self.client.clone().list_files(request).await;

@@ -126,6 +126,16 @@ impl Compute for NodeService {
         ))
     }
 
+    async fn share_keys(
+        &self,
+        request: Request<proto::Keys>,
+    ) -> Result<Response<proto::Empty>, Status> {
+        let node = Arc::clone(&self.node);
+        let work = async move { node.share_keys(request.into_inner()).await };
+        run_on(&self.workers, work).await?;
+        Ok(Response::new(proto::Empty {}))
+    }
+
     async fn list_files(&self, _: Request<proto::Empty>) -> Result<Response<proto::Files>, Status> {
         let files = self.node.list_files().await.map_err(failed)?;
         Ok(Response::new(file_names(&files)))

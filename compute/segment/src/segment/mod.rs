@@ -22,7 +22,7 @@ pub use index::BlockEntry;
 pub use index::Kind;
 pub use reader::{ColumnIndex, Segment};
 pub(crate) use reader::{read_at, read_error};
-pub use writer::SegmentWriter;
+pub use writer::{SegmentWriter, statistics};
 
 pub const MAX_ZONE_ROWS: usize = 8192;
 /// Only a block that holds one value, itself larger, exceeds this.

@@ -9,6 +9,7 @@ use prost::Message;
 use slipher_common::ids::FileId;
 use slipher_common::stats::ColumnStats;
 use slipher_common::table::{Column, SegmentFile};
+use slipher_common::types::SqlType;
 use slipher_common::{Result, SqlError};
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -192,4 +193,23 @@ fn long_string_lengths(batches: &[RecordBatch], column: usize) -> Option<Vec<usi
         .max()? as usize;
     let overflows = (longest + STRING_OVERHEAD_BYTES) * MAX_ZONE_ROWS > RAW_BLOCK_BYTES;
     overflows.then(|| arrays.iter().flat_map(string_lengths).collect())
+}
+
+/// The statistics that writing `batches`, whose columns have `types`, would gather. The encoder
+/// finds them, so that they can be merged with those of writes.
+pub fn statistics(batches: &[RecordBatch], types: &[SqlType]) -> Result<Vec<ColumnStats>> {
+    let (all_zones, mut unused) = (cut_zones(batches, None), Vec::new());
+    let of_column = |(position, &sql_type): (usize, &SqlType)| {
+        let arrays = Vec::from_iter(batches.iter().map(|batch| batch.column(position)));
+        let mut encoder = ColumnEncoder::new(sql_type, &arrays, None)?;
+        let mut zones = &all_zones[..];
+        while !zones.is_empty() {
+            let block;
+            (block, zones) = zones.split_at(encoder.next_block(zones).0);
+            unused.clear();
+            encoder.encode_block(block, &mut unused);
+        }
+        Ok(encoder.stats)
+    };
+    types.iter().enumerate().map(of_column).collect()
 }

@@ -2,6 +2,8 @@
 
 use std::fmt;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::{Duration, Instant};
 
 use arrow::array::{Array, AsArray, RecordBatch};
 use arrow::compute::cast;
@@ -17,40 +19,46 @@ use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, Pla
 use futures::{StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
 use slipher_common::SqlError;
-use slipher_common::ids::KeyFilterId;
+use slipher_common::spec::KeyFilterSource;
 
-use super::{KeyFilter, KeyFilters, Slot};
+use super::{Courier, KeyFilters, Slot};
 
 /// Past this many rows on a node, a filter costs more to build and probe than it is likely to save.
 const MAX_KEYS: usize = 4 << 20;
 
-/// Passes its input through unchanged. The input's partitions together must hold every key that
-/// this node's scans can match.
-#[derive(Debug)]
+/// A partition that has ended waits for the other tasks' keys about as long as it took itself,
+/// within these bounds. It cannot wait for ever, as those tasks may not be read until it has been.
+const MIN_WAIT: Duration = Duration::from_millis(20);
+const MAX_WAIT: Duration = Duration::from_secs(1);
+
+/// Passes its input through unchanged. Unless a filter is shared, the input's partitions together
+/// must hold every key that this node's scans can match.
 pub struct KeyFilterBuildExec {
     input: Arc<dyn ExecutionPlan>,
-    keys: Vec<(KeyFilterId, usize)>,
+    keys: Vec<KeyFilterSource>,
     key_filters: Arc<KeyFilters>,
     collector: Arc<Collector>,
     metrics: ExecutionPlanMetricsSet,
 }
 
 impl KeyFilterBuildExec {
-    /// `keys` pairs each filter with a column of `input`, which must be an integer or a date.
+    /// The column of `input` that each of `keys` names must be an integer or a date.
     pub fn try_new(
         input: Arc<dyn ExecutionPlan>,
-        keys: Vec<(KeyFilterId, usize)>,
+        keys: Vec<KeyFilterSource>,
         key_filters: Arc<KeyFilters>,
+        courier: Courier,
     ) -> Result<Self> {
         let schema = input.schema();
-        let target = |&(id, column): &(KeyFilterId, usize)| {
-            let key_type = schema.fields().get(column).map(|field| field.data_type());
-            Ok((column, key_filters.slot(id, key_type)?))
+        let target = |&source: &KeyFilterSource| {
+            let key_type = (schema.fields().get(source.column)).map(|field| field.data_type());
+            Ok((source, key_filters.slot(source.id, key_type)?))
         };
         let collector = Arc::new(Collector {
             targets: keys.iter().map(target).collect::<Result<_>>()?,
+            courier,
+            running: input.properties().partitioning.partition_count().into(),
             progress: Mutex::new(Some(Progress {
-                ended: vec![false; input.properties().partitioning.partition_count()],
                 rows: 0,
                 memory: None,
                 keys: vec![Vec::new(); keys.len()],
@@ -66,17 +74,16 @@ impl KeyFilterBuildExec {
     }
 }
 
-#[derive(Debug)]
 struct Collector {
-    /// Each filter's input column and slot.
-    targets: Vec<(usize, Slot)>,
+    targets: Vec<(KeyFilterSource, Arc<Slot>)>,
+    courier: Courier,
+    /// How many partitions have not ended.
+    running: AtomicUsize,
     /// `None` once the filters are published or given up.
     progress: Mutex<Option<Progress>>,
 }
 
-#[derive(Debug)]
 struct Progress {
-    ended: Vec<bool>,
     rows: usize,
     memory: Option<MemoryReservation>,
     /// For each filter, the keys of each batch.
@@ -99,8 +106,8 @@ impl Collector {
             return Ok(());
         };
         progress.rows += batch.num_rows();
-        for ((column, _), parts) in self.targets.iter().zip(&mut progress.keys) {
-            let keys = cast(batch.column(*column), &DataType::Int64)?;
+        for ((source, _), parts) in self.targets.iter().zip(&mut progress.keys) {
+            let keys = cast(batch.column(source.column), &DataType::Int64)?;
             let keys = keys.as_primitive::<Int64Type>();
             parts.push(match keys.null_count() {
                 0 => keys.values().to_vec(),
@@ -110,18 +117,28 @@ impl Collector {
         Ok(())
     }
 
-    fn end(&self, partition: usize) {
-        let complete = self.progress.lock().take_if(|progress| {
-            progress.ended[partition] = true;
-            !progress.ended.contains(&false)
-        });
-        for ((_, slot), parts) in self
-            .targets
-            .iter()
-            .zip(complete.iter().flat_map(|done| &done.keys))
-        {
-            slot.get_or_init(|| KeyFilter::new(parts));
+    /// Is called once for each partition, which began at `start`.
+    async fn end(&self, start: Instant) {
+        let deadline = Instant::now() + start.elapsed().clamp(MIN_WAIT, MAX_WAIT);
+        if self.running.fetch_sub(1, Ordering::AcqRel) == 1 {
+            let mut progress = self.progress.lock().take();
+            for (at, (source, slot)) in self.targets.iter().enumerate() {
+                let keys = (progress.as_mut()).map(|done| std::mem::take(&mut done.keys[at]));
+                match source.is_shared {
+                    true => self.courier.deliver(source.id, keys).await,
+                    false => slot.publish(keys.as_deref()),
+                }
+            }
         }
+        for (_, slot) in self.targets.iter().filter(|(source, _)| source.is_shared) {
+            let _ = tokio::time::timeout_at(deadline.into(), slot.filter.wait()).await;
+        }
+    }
+}
+
+impl fmt::Debug for KeyFilterBuildExec {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        self.fmt_as(DisplayFormatType::Default, f)
     }
 }
 
@@ -162,6 +179,7 @@ impl ExecutionPlan for KeyFilterBuildExec {
             input,
             self.keys.clone(),
             Arc::clone(&self.key_filters),
+            self.collector.courier.clone(),
         )?))
     }
 
@@ -171,6 +189,7 @@ impl ExecutionPlan for KeyFilterBuildExec {
         context: Arc<TaskContext>,
     ) -> Result<SendableRecordBatchStream> {
         let input = self.input.execute(partition, Arc::clone(&context))?;
+        let start = Instant::now();
         let state = (
             input,
             context,
@@ -182,11 +201,11 @@ impl ExecutionPlan for KeyFilterBuildExec {
             state,
             move |(mut input, context, collector, metrics)| async move {
                 let batch = input.try_next().await?;
-                let timer = metrics.elapsed_compute().timer();
                 let Some(batch) = batch else {
-                    collector.end(partition);
+                    collector.end(start).await;
                     return Ok(None);
                 };
+                let timer = metrics.elapsed_compute().timer();
                 collector.add(&batch, &context)?;
                 timer.done();
                 metrics.record_output(batch.num_rows());

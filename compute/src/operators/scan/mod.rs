@@ -44,7 +44,7 @@ pub struct ScanExec {
     filters: Vec<Arc<dyn PhysicalExpr>>,
     conjuncts: Vec<Arc<Conjunct>>,
     /// Each key filter's column and slot.
-    key_filters: Vec<(usize, Slot)>,
+    key_filters: Vec<(usize, Arc<Slot>)>,
     slices: Vec<Arc<Slice>>,
     properties: Arc<PlanProperties>,
     metrics: ExecutionPlanMetricsSet,

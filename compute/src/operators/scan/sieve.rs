@@ -48,7 +48,7 @@ enum Test {
     Conjunct(ConjunctTest),
     Keys {
         column: usize,
-        slot: Slot,
+        slot: Arc<Slot>,
         resting_zones: u32,
     },
 }
@@ -60,7 +60,7 @@ struct ConjunctTest {
 }
 
 impl Sieve {
-    pub fn new(conjuncts: &[Arc<Conjunct>], key_filters: &[(usize, Slot)]) -> Self {
+    pub fn new(conjuncts: &[Arc<Conjunct>], key_filters: &[(usize, Arc<Slot>)]) -> Self {
         let step = |test, cost| Step {
             test,
             cost,

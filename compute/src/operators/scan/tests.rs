@@ -14,15 +14,16 @@ use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::prelude::SessionContext;
 use futures::{FutureExt, StreamExt};
-use slipher_common::ids::{KeyFilterId, SliceId};
-use slipher_common::spec::{KeyFilterUse, ScanSpec, metric};
+use slipher_common::ids::{KeyFilterId, QueryId, SliceId};
+use slipher_common::spec::{KeyFilterSource, KeyFilterUse, ScanSpec, metric};
 use slipher_common::types::SqlType;
 use slipher_common::{Result, SqlState};
 use slipher_functions::blanks::without_trailing_blanks;
 use slipher_functions::cast::{CastKind, cast as our_cast};
+use slipher_transport::peers::Peers;
 
 use super::ScanExec;
-use crate::operators::key_filter::{KeyFilterBuildExec, KeyFilters};
+use crate::operators::key_filter::{Courier, KeyFilterBuildExec, KeyFilters};
 use crate::operators::testing::{Node, run, source};
 
 const ZONE: i32 = 8192;
@@ -131,9 +132,25 @@ impl Table {
             vec![keys.slice(0, half)],
             vec![keys.slice(half, keys.num_rows() - half)],
         ]);
+        let source = KeyFilterSource {
+            id,
+            column: 0,
+            is_shared: false,
+        };
+        let courier = Courier {
+            query: QueryId(1),
+            tasks: 1,
+            peers: Peers::local(),
+            nodes: Arc::new([]),
+        };
         Arc::new(
-            KeyFilterBuildExec::try_new(input, vec![(id, 0)], Arc::clone(&self.key_filters))
-                .unwrap(),
+            KeyFilterBuildExec::try_new(
+                input,
+                vec![source],
+                Arc::clone(&self.key_filters),
+                courier,
+            )
+            .unwrap(),
         )
     }
 

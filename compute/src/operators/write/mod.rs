@@ -25,7 +25,7 @@ use datafusion::physical_plan::{
 use futures::{TryStreamExt, future, stream};
 use partition::PartitionWriter;
 use slipher_common::SqlError;
-use slipher_common::spec::{WriteReport, WriteSpec};
+use slipher_common::spec::{Report, WriteReport, WriteSpec};
 
 use super::delete::Marks;
 use crate::slice::Slice;

@@ -37,12 +37,12 @@ use self::reader::Reader;
 use self::source::Offsets;
 pub use self::source::Source;
 pub(crate) use self::table_names::split_as_of;
-use crate::statement::{Execute, Prepare, Statement, TableName};
+use crate::statement::{Analyze, Execute, Prepare, Statement, TableName};
+
+const ANALYZE: &[&str] = &["analyze", "analyse"];
 
 /// Redshift's statements that Slipher does not run, by their first words.
 const UNSUPPORTED: &[&str] = &[
-    "analyse",
-    "analyze",
     "call",
     "discard",
     "grant",
@@ -154,6 +154,8 @@ fn statement(reader: &mut Reader) -> Result<Statement> {
         copy::parse(reader).map(Statement::Copy)
     } else if reader.eat("explain") {
         explain(reader)
+    } else if reader.eat_any(ANALYZE).is_some() {
+        analyze(reader).map(Statement::Analyze)
     } else if reader.eat("lock") {
         lock(reader).map(Statement::Lock)
     } else if let Some(ddl) = ddl::parse(reader)? {
@@ -163,6 +165,24 @@ fn statement(reader: &mut Reader) -> Result<Statement> {
     } else {
         explainable(reader)
     }
+}
+
+fn analyze(reader: &mut Reader) -> Result<Analyze> {
+    // No column is marked as a predicate, and then Redshift too takes the first to mean all.
+    const SCOPES: &[&str] = &["predicate columns", "all columns"];
+    reader.refuse("ANALYZE ", &["compression"])?;
+    let verbose = reader.eat("verbose");
+    let (mut table, mut columns) = (None, Vec::new());
+    if reader.eat_any(SCOPES).is_none() && !reader.at_statement_end() {
+        table = Some(reader.table_name()?);
+        columns = reader.optional_names()?;
+        reader.eat_any(SCOPES);
+    }
+    Ok(Analyze {
+        table,
+        columns,
+        verbose,
+    })
 }
 
 fn lock(reader: &mut Reader) -> Result<Vec<TableName>> {
@@ -221,7 +241,7 @@ fn preparable(reader: &mut Reader) -> Result<Statement> {
 }
 
 fn explain(reader: &mut Reader) -> Result<Statement> {
-    let analyze = reader.eat_any(&["analyze", "analyse"]).is_some();
+    let analyze = reader.eat_any(ANALYZE).is_some();
     let verbose = reader.eat("verbose");
     reader.refuse("EXPLAIN ", &["copy"])?;
     let statement = Box::new(explainable(reader)?);

@@ -21,6 +21,7 @@ pub enum Statement {
     /// Also SELECT INTO.
     CreateTableAs(CreateTableAs),
     Ddl(Box<Ddl>),
+    Analyze(Analyze),
     Lock(Vec<TableName>),
     Declare {
         cursor: String,
@@ -81,6 +82,7 @@ impl Statement {
                 statement, analyze, ..
             } => *analyze && statement.writes(),
             Self::Query(_)
+            | Self::Analyze(_)
             | Self::Lock(_)
             | Self::Declare { .. }
             | Self::Fetch { .. }
@@ -137,6 +139,15 @@ impl fmt::Display for TableName {
         qualifiers.try_for_each(|part| write!(f, "{part}."))?;
         f.write_str(&self.table)
     }
+}
+
+#[derive(Clone, Debug)]
+pub struct Analyze {
+    /// With none, every table of the database.
+    pub table: Option<TableName>,
+    /// With none, all.
+    pub columns: Vec<String>,
+    pub verbose: bool,
 }
 
 #[derive(Clone, Debug)]
