@@ -8,6 +8,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import servers
+from postgres import postgres
 from trial import Engines, Trial
 
 QUERIES_PER_SCHEMA = 250
@@ -28,7 +29,7 @@ def main() -> int:
             )
             for nodes, slices in LAYOUTS
         }
-        engines = Engines(stack.enter_context(servers.postgres()), clusters)
+        engines = Engines(stack.enter_context(postgres()), clusters)
         pool = ProcessPoolExecutor(len(os.sched_getaffinity(0)))
         stack.callback(pool.shutdown, cancel_futures=True)
         remaining = range(arguments.queries, 0, -QUERIES_PER_SCHEMA)

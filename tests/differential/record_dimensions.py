@@ -5,7 +5,7 @@ from pathlib import Path
 
 import psycopg
 
-import servers
+from postgres import postgres
 
 ROOT = Path(__file__).parents[2]
 EXAMPLE = ROOT / "examples/dimensions"
@@ -38,7 +38,7 @@ def text_form(value: object) -> str:
 
 def main() -> None:
     lines = []
-    with servers.postgres() as url:
+    with postgres() as url:
         with psycopg.connect(url) as connection:
             connection.execute(schema())
         for day in ["day-1", "day-2", "day-3"]:
