@@ -1,8 +1,8 @@
 //! Watches a join's build input go by, and publishes its keys once all of it has.
 
+use std::collections::HashSet;
 use std::fmt;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 use arrow::array::{Array, AsArray, RecordBatch};
@@ -57,7 +57,7 @@ impl KeyFilterBuildExec {
         let collector = Arc::new(Collector {
             targets: keys.iter().map(target).collect::<Result<_>>()?,
             courier,
-            running: input.properties().partitioning.partition_count().into(),
+            running: Mutex::new((0..input.properties().partitioning.partition_count()).collect()),
             progress: Mutex::new(Some(Progress {
                 rows: 0,
                 memory: None,
@@ -77,8 +77,8 @@ impl KeyFilterBuildExec {
 struct Collector {
     targets: Vec<(KeyFilterSource, Arc<Slot>)>,
     courier: Courier,
-    /// How many partitions have not ended.
-    running: AtomicUsize,
+    /// The partitions that have not ended.
+    running: Mutex<HashSet<usize>>,
     /// `None` once the filters are published or given up.
     progress: Mutex<Option<Progress>>,
 }
@@ -117,10 +117,13 @@ impl Collector {
         Ok(())
     }
 
-    /// Is called once for each partition, which began at `start`.
-    async fn end(&self, start: Instant) {
+    async fn end(&self, partition: usize, start: Instant) {
         let deadline = Instant::now() + start.elapsed().clamp(MIN_WAIT, MAX_WAIT);
-        if self.running.fetch_sub(1, Ordering::AcqRel) == 1 {
+        let is_last = {
+            let mut running = self.running.lock();
+            running.remove(&partition) && running.is_empty()
+        };
+        if is_last {
             let mut progress = self.progress.lock().take();
             for (at, (source, slot)) in self.targets.iter().enumerate() {
                 let keys = (progress.as_mut()).map(|done| std::mem::take(&mut done.keys[at]));
@@ -202,7 +205,7 @@ impl ExecutionPlan for KeyFilterBuildExec {
             move |(mut input, context, collector, metrics)| async move {
                 let batch = input.try_next().await?;
                 let Some(batch) = batch else {
-                    collector.end(start).await;
+                    collector.end(partition, start).await;
                     return Ok(None);
                 };
                 let timer = metrics.elapsed_compute().timer();
