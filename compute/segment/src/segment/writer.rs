@@ -17,7 +17,7 @@ use super::column::{ColumnEncoder, string_lengths};
 use super::index::{BlockEntry, ColumnEntry, FORMAT_VERSION, Index, Kind, MAGIC};
 use super::{MAX_ZONE_ROWS, RAW_BLOCK_BYTES, STRING_OVERHEAD_BYTES};
 
-const ZSTD_LEVEL: i32 = 1;
+const ZSTD_LEVEL: i32 = 3;
 const ZSTD_SAMPLE_BYTES: usize = 8192;
 /// A smaller block has too little to gain.
 const ZSTD_MIN_BYTES: usize = 2048;
@@ -76,7 +76,7 @@ impl<'a, W: Write> SegmentWriter<'a, W> {
             let (count, raw_bytes) = encoder.next_block(zones);
             encoded.clear();
             encoder.encode_block(&zones[..count], &mut encoded);
-            let deflated = self.deflate(&encoded)?;
+            let deflated = self.deflate(&encoded, Kind::of(column.sql_type))?;
             let stored = deflated.as_ref().unwrap_or(&encoded);
             blocks.push(BlockEntry {
                 offset: self.bytes_written,
@@ -127,18 +127,23 @@ impl<'a, W: Write> SegmentWriter<'a, W> {
     }
 
     /// ZSTD goes on top of a block's encoding, and is undone before the block is cached. It slows
-    /// loads and cold reads, so it must save two fifths: first of a sample, then of the whole.
-    fn deflate(&mut self, encoded: &[u8]) -> Result<Option<Vec<u8>>> {
-        let mut attempt = |bytes: &[u8]| -> Result<_> {
+    /// loads and cold reads, so it must save two fifths, or one fifth of strings, which are slow to
+    /// read anyway. A sample, which has less to repeat, must first save half as much.
+    fn deflate(&mut self, encoded: &[u8], kind: Kind) -> Result<Option<Vec<u8>>> {
+        let percent = match kind {
+            Kind::Text | Kind::Binary => 20,
+            _ => 40,
+        };
+        let mut attempt = |bytes: &[u8], percent: usize| -> Result<_> {
             let deflated = self.zstd.compress(bytes).map_err(SqlError::internal)?;
-            Ok((deflated.len() * 5 < bytes.len() * 3).then_some(deflated))
+            Ok((deflated.len() * 100 < bytes.len() * (100 - percent)).then_some(deflated))
         };
         let middle = encoded.len() / 2;
         let sample = encoded.get(middle..middle + ZSTD_SAMPLE_BYTES);
         match sample {
             _ if encoded.len() < ZSTD_MIN_BYTES => Ok(None),
-            Some(sample) if attempt(sample)?.is_none() => Ok(None),
-            _ => attempt(encoded),
+            Some(sample) if attempt(sample, percent / 2)?.is_none() => Ok(None),
+            _ => attempt(encoded, percent),
         }
     }
 
