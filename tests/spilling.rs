@@ -118,6 +118,22 @@ async fn sorts_groups_and_writes_spill() {
 }
 
 #[tokio::test]
+async fn groups_that_were_taken_to_be_few_may_be_many() {
+    let cluster = cluster(Layout::OneProcess { slices: 2 }).await;
+    let session = cluster.session().await;
+    let sql = format!(
+        "SELECT COUNT(*), SUM(total), MAX(notes) FROM (
+             SELECT SUM(n) AS total, COUNT(*) AS notes FROM t
+             WHERE LENGTH(note) = 100 AND LEFT(note, 1) = '0' AND n / {ROWS} = 0
+             GROUP BY note)"
+    );
+    let plan = session.rows(&format!("EXPLAIN VERBOSE {sql}")).await;
+    assert!(plan.iter().any(|line| line.contains("FewGroups")));
+    let total = ROWS * (ROWS - 1) / 2;
+    assert_eq!(session.row(&sql).await, format!("{ROWS}|{total}|1"));
+}
+
+#[tokio::test]
 async fn a_window_s_partition_may_be_any_size() {
     let cluster = cluster(Layout::OneProcess { slices: 2 }).await;
     let session = cluster.session().await;

@@ -4,6 +4,7 @@
 //! runs in a workspace of its own, which DataFusion sees as its memory pool and its disk. An
 //! operator that is refused memory spills, or fails with SQLSTATE 53200 if it cannot.
 
+mod aggregate;
 mod batch;
 mod budget;
 mod fanout;
@@ -12,6 +13,7 @@ mod spill;
 mod store;
 mod workspace;
 
+pub use self::aggregate::{aggregate_repeats, can_aggregate_repeats};
 pub use self::batch::{compact, compact_stream, value_bytes};
 pub use self::budget::{Budget, Share};
 pub use self::fanout::Fanout;

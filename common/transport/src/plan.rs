@@ -20,7 +20,7 @@ use slipher_common::stream::{task_context, unordered};
 use slipher_common::types::SqlType;
 use slipher_common::unnest::Iteration;
 use slipher_functions::window::Calls;
-use slipher_memory::{BoundedJoin, Holder, Share, compact_stream};
+use slipher_memory::{BoundedJoin, Holder, Share, aggregate_repeats, compact_stream};
 
 use crate::profile::{self, Profiler};
 use crate::window;
@@ -84,6 +84,8 @@ pub enum Spec {
     Workspace(Workspace),
     /// As `Workspace`, for an input that is a join, which then spills.
     Join(Workspace),
+    /// Does the work of its input, a partial aggregate, in a way that suits few groups.
+    FewGroups,
     /// Passes on its input in batches that pin little more memory than they use. A sort would
     /// count a buffer again for each batch that shares it.
     Compact,
@@ -187,6 +189,7 @@ impl ExecutionPlan for SpecExec {
             Spec::Meter { .. } => "Meter",
             Spec::Workspace(_) => "Workspace",
             Spec::Join(_) => "Join",
+            Spec::FewGroups => "FewGroups",
             Spec::Compact => "Compact",
         }
     }
@@ -240,6 +243,9 @@ impl ExecutionPlan for SpecExec {
                     partition,
                     workspace.enter(partition, &context)?,
                 )?))
+            }
+            (Spec::FewGroups, Some(input)) => {
+                Ok(adapt(aggregate_repeats(input, partition, context)?))
             }
             (Spec::Compact, Some(input)) => {
                 let rows = context.session_config().batch_size();

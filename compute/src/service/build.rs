@@ -217,7 +217,7 @@ impl Operators for NodeOperators {
             Spec::ReadRounds { recursion, rounds } => self
                 .recursions
                 .read(recursion, rounds, schema, partitions)?,
-            spec @ (Spec::Window(_) | Spec::Opaque | Spec::Join(_)) => {
+            spec @ (Spec::Window(_) | Spec::Opaque | Spec::Join(_) | Spec::FewGroups) => {
                 Arc::new(SpecExec::over(input()?, spec, schema).with_exprs(exprs))
             }
             spec @ (Spec::Meter { .. } | Spec::Workspace(_) | Spec::Compact) => {

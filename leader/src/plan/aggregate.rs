@@ -9,10 +9,12 @@ use datafusion::logical_expr::{Aggregate, Expr, GroupingSet, LogicalPlan};
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_expr::aggregate::LoweredAggregateBuilder;
 use datafusion::physical_expr::expressions::{Column, lit};
-use datafusion::physical_plan::ExecutionPlanProperties;
 use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode, PhysicalGroupBy};
 use datafusion::physical_plan::projection::ProjectionExec;
+use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 use slipher_functions::aggregate::Aggregate as Function;
+use slipher_memory::can_aggregate_repeats;
+use slipher_transport::plan::{Spec, SpecExec};
 
 use super::{Label, Location, Placed, Planner, Request};
 
@@ -148,8 +150,15 @@ impl Planner<'_> {
                 Arc::clone(&input.exec),
             )?;
             let (groups, functions) = (groups.as_final(), partial.aggr_expr().to_vec());
-            let partials = input.then(|_| Ok(self.with_workspace(partial)))?;
-            let (mode, partials) = self.bring_groups_together(plan, partials, &groups)?;
+            let are_few = self.estimator.estimate(plan).rows <= FEW_GROUPS;
+            let partial = if are_few && can_aggregate_repeats(&partial) {
+                let schema = partial.schema();
+                self.with_workspace(SpecExec::over(Arc::new(partial), Spec::FewGroups, schema))
+            } else {
+                self.with_workspace(partial)
+            };
+            let partials = input.then(|_| Ok(partial))?;
+            let (mode, partials) = self.bring_groups_together(partials, &groups, are_few)?;
             partials
                 .then(|exec| Ok(self.with_workspace(operator(mode, &groups, &functions, exec)?)))?
         };
@@ -158,12 +167,12 @@ impl Planner<'_> {
 
     fn bring_groups_together(
         &mut self,
-        plan: &LogicalPlan,
         partials: Placed,
         groups: &PhysicalGroupBy,
+        are_few: bool,
     ) -> Result<(AggregateMode, Placed)> {
         let key = groups.input_exprs();
-        if key.is_empty() || self.estimator.estimate(plan).rows <= FEW_GROUPS {
+        if key.is_empty() || are_few {
             return Ok((AggregateMode::Final, self.gather(partials)?));
         }
         let location = Location::Hashed((0..key.len()).map(|position| vec![position]).collect());
