@@ -85,6 +85,8 @@ class Slipher:
     # None for `slipher start`; otherwise how many compute processes share the cores.
     nodes: int | None
     memory: str | None = None
+    # Whether each compute process is kept to one core of its own, with one slice.
+    has_core_each: bool = False
 
     @contextmanager
     def running(self) -> Iterator[Connection]:
@@ -103,8 +105,9 @@ class Slipher:
         }
         with ExitStack() as stack:
 
-            def spawn(name: str, *arguments: str) -> subprocess.Popen[str]:
-                command = [str(self.binary), *arguments]
+            def spawn(name: str, *arguments: str, core: int | None = None) -> subprocess.Popen[str]:
+                command = [] if core is None else ["taskset", "--cpu-list", str(core)]
+                command += [str(self.binary), *arguments]
                 command += [f"--data={self.data / name}", f"--listen={ANY_PORT}"]
                 process = subprocess.Popen(
                     command, env=environment, stdout=subprocess.PIPE, text=True
@@ -126,9 +129,11 @@ class Slipher:
                     f"--cluster-listen={ANY_PORT}",
                 )
                 address = announcement(leader, "cluster port: ")
-                slices = max(1, CORES // self.nodes)
+                slices = 1 if self.has_core_each else max(1, CORES // self.nodes)
                 for node in range(self.nodes):
-                    spawn(f"compute-{node}", "compute", f"--leader={address}", f"--slices={slices}")
+                    core = sorted(os.sched_getaffinity(0))[node] if self.has_core_each else None
+                    arguments = f"--leader={address}", f"--slices={slices}"
+                    spawn(f"compute-{node}", "compute", *arguments, core=core)
             yield Cluster(announcement(leader, "ready: "), process_ids)
 
 

@@ -7,8 +7,9 @@ from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
 
-import servers
 from postgres import postgres
+
+import servers
 from trial import Engines, Trial
 
 QUERIES_PER_SCHEMA = 250

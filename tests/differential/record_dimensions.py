@@ -4,7 +4,6 @@ import re
 from pathlib import Path
 
 import psycopg
-
 from postgres import postgres
 
 ROOT = Path(__file__).parents[2]

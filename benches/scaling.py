@@ -1,0 +1,104 @@
+"""Runs one suite on three layouts and at each scale, to show what nodes and rows do to its time.
+
+Every answer is checked against DuckDB's. A time is the geometric mean of the queries' hot medians.
+CPU time is that of the compute process that used most. The peak is the leader's resident memory.
+"""
+
+import argparse
+import os
+import statistics
+import sys
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from answers import Answer
+from compare import checked_ms, positive
+from engines import CORES, Cluster, Connection, Slipher, load_slipher, megabytes_of
+from reference import reference_answers
+from workload import SUITES, Query, Workload, build_release, generate, target_dir
+
+START, ONE_NODE, TWO_NODES = "start", "one node", "two nodes"
+
+
+@dataclass(frozen=True)
+class Cost:
+    wall_ms: float
+    cpu_ms: float
+    leader_megabytes: float
+
+
+def cpu_ms(process: int) -> float:
+    threads = Path(f"/proc/{process}/task").glob("*/schedstat")
+    return sum(int(thread.read_text().split()[0]) for thread in threads) / 1e6
+
+
+def run(
+    cluster: Cluster, connection: Connection, query: Query, expected: Answer
+) -> tuple[float, float]:
+    """The wall time and the CPU time."""
+    nodes = cluster.process_ids[1:] or cluster.process_ids
+    before = [cpu_ms(node) for node in nodes]
+    wall = checked_ms(connection, query, expected)
+    return wall, max(cpu_ms(node) - start for node, start in zip(nodes, before, strict=True))
+
+
+def cost(slipher: Slipher, workload: Workload, answers: dict[Query, Answer], runs: int) -> Cost:
+    with slipher.started() as cluster, cluster.connect() as connection:
+        load_slipher(connection, workload)
+        medians = []
+        for query, expected in answers.items():
+            _, *hot = (run(cluster, connection, query, expected) for _ in range(1 + runs))
+            medians.append([statistics.median(times) for times in zip(*hot, strict=True)])
+        wall, cpu = map(statistics.geometric_mean, zip(*medians, strict=True))
+        return Cost(wall, cpu, megabytes_of(cluster.process_ids[0], "VmHWM"))
+
+
+def costs(binary: Path, workload: Workload, runs: int) -> dict[str, Cost]:
+    measured = {}
+    with tempfile.TemporaryDirectory(dir=target_dir() / "benches") as scratch:
+        answers = reference_answers(workload, workload.queries(), Path(scratch, "peer.duckdb"))
+        for layout, nodes in [(START, None), (ONE_NODE, 1), (TWO_NODES, 2)]:
+            data = Path(scratch, layout)
+            slipher = Slipher(binary, data, workload.dir, nodes, has_core_each=True)
+            measured[layout] = cost(slipher, workload, answers, runs)
+    return measured
+
+
+def report(measured: dict[str, Cost]) -> None:
+    print(f"{'':12}{'wall, ms':>12}{'CPU, ms':>12}{'peak, MB':>12}")
+    for layout, each in measured.items():
+        print(f"{layout:12}{each.wall_ms:12.1f}{each.cpu_ms:12.1f}{each.leader_megabytes:12.0f}")
+    start, one, two = measured.values()
+    print(f"two nodes take {two.wall_ms / start.wall_ms:.2f}x the time of start")
+    print(f"they are {one.cpu_ms / two.cpu_ms:.2f}x as fast as one by CPU time", end="")
+    print(f", and {one.wall_ms / two.wall_ms:.2f}x by wall time", flush=True)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="benches/python benches/scaling.py", description=__doc__)
+    parser.add_argument("--suite", choices=SUITES, default="ssb", help="(default: ssb)")
+    parser.add_argument("--scales", type=float, nargs="+", default=[1, 10], help="(default: 1 10)")
+    parser.add_argument("--runs", type=positive, default=5, help="hot runs a query (default: 5)")
+    parser.add_argument("--binary", type=Path, help="use this slipher, and do not build one")
+    parser.add_argument("--generator", type=Path, help="likewise, this write-workload")
+    options = parser.parse_args()
+    if CORES < 2:
+        parser.error("two cores are needed")
+    binary = options.binary.resolve() if options.binary else build_release("slipher", "slipher")
+    workloads = [generate(options.suite, scale, options.generator) for scale in options.scales]
+    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])
+
+    times = []
+    for scale, workload in zip(options.scales, workloads, strict=True):
+        print(f"\n{options.suite}, scale factor {scale:g}")
+        measured = costs(binary, workload, options.runs)
+        report(measured)
+        times.append(measured[START].wall_ms)
+        if len(times) > 1:
+            print(f"start takes {times[-1] / times[0]:.1f}x its time at the first scale")
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
