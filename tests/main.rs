@@ -30,5 +30,6 @@ mod spilling;
 mod statements;
 mod support;
 mod transactions;
+mod twins;
 mod undo;
 mod wire;

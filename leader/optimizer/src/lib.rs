@@ -11,6 +11,7 @@
 //!
 //! The result is ready to run node for node: a join's left input is the one to hold in memory.
 //! It has no subquery, alias or DISTINCT node, and no mark or null-aware join.
+//! [`share_twins`] can then have the parts that it repeats computed once.
 
 mod build;
 pub mod estimate;
@@ -28,6 +29,7 @@ mod simplify;
 mod subquery;
 #[cfg(test)]
 mod tests;
+mod twins;
 mod with_queries;
 
 use std::sync::{Arc, LazyLock};
@@ -46,6 +48,7 @@ pub use crate::names::shown_name;
 use crate::pushdown::Pushdown;
 pub use crate::shared::{Shared, SharedId};
 use crate::simplify::Simplifier;
+pub use crate::twins::share_twins;
 
 static FINISHING_RULES: LazyLock<Optimizer> = LazyLock::new(|| {
     Optimizer::with_rules(vec![

@@ -34,17 +34,27 @@ pub struct Shared {
 
 impl Shared {
     pub(crate) fn new(rows: LogicalPlan) -> Result<Self> {
-        static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         let (outer_references, schema) = (rows.all_out_ref_exprs(), Arc::clone(rows.schema()));
+        let rows = match outer_references.is_empty() {
+            true => crate::optimize(rows)?,
+            false => rows,
+        };
         Ok(Self {
-            id: SharedId(NEXT_ID.fetch_add(1, atomic::Ordering::Relaxed)),
-            rows: Arc::new(match outer_references.is_empty() {
-                true => crate::optimize(rows)?,
-                false => rows,
-            }),
             outer_references,
             schema,
+            ..Self::ready(rows)
         })
+    }
+
+    /// For `rows` that have been optimized.
+    pub(crate) fn ready(rows: LogicalPlan) -> Self {
+        static NEXT_ID: AtomicU64 = AtomicU64::new(0);
+        Self {
+            id: SharedId(NEXT_ID.fetch_add(1, atomic::Ordering::Relaxed)),
+            schema: Arc::clone(rows.schema()),
+            rows: Arc::new(rows),
+            outer_references: Vec::new(),
+        }
     }
 
     /// A leaf whose columns have the names in `schema`.

@@ -1,7 +1,7 @@
 //! Computes once a WITH query that calls RANDOM and has several readers, so that they agree.
 //!
-//! The binder has such readers point at one plan. Any other WITH query runs for each reader, with
-//! that reader's filters.
+//! The binder has such readers point at one plan. Any other WITH query is planned for each reader,
+//! with that reader's filters.
 
 use std::collections::HashMap;
 use std::sync::Arc;

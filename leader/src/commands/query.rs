@@ -10,7 +10,7 @@ use datafusion::physical_plan::displayable;
 use futures::{StreamExt, TryStreamExt, stream};
 use slipher_common::types::{ResultColumn, SqlType};
 use slipher_common::{Result, SqlError};
-use slipher_optimizer::optimize;
+use slipher_optimizer::{optimize, share_twins};
 use slipher_protocol::Response;
 use slipher_sql::statement::Statement;
 use slipher_sql::{Parameters, bind_query};
@@ -103,22 +103,28 @@ impl Command {
             && plan.steps.work() <= MAX_SHORT_WORK
             && runs_on_nodes(&plan.exec)?;
         let is_short = seems_short && self.job.admit_as_short().await?;
-        let mut execution = self.start(&plan, StdinFeeds::new()).await?;
         let limit = if is_short {
             MAX_SHORT_TIME
         } else {
             Duration::MAX
         };
-        let mut next = match timeout(limit, execution.batches.try_next()).await {
-            Ok(first) => first?,
+        // Shared rows are computed as they are planned, so that had to wait for the slot.
+        let shared = share_twins(&optimized)?;
+        let beginning = async {
+            if let Some(shared) = &shared {
+                plan = self.plan_query(shared, Purpose::Run).await?;
+            }
+            self.first_rows(&plan).await
+        };
+        let (mut execution, mut next) = match timeout(limit, beginning).await {
+            Ok(begun) => begun?,
             // The estimate was wrong. No row has gone out, so the query can begin again in its queue.
             Err(_) => {
-                drop(execution);
+                plan.holds.clear();
                 self.job.leave_slot();
                 self.query = self.warehouse.catalog.new_query_id().await?;
-                plan = self.planner(Purpose::Run).query(&optimized)?;
-                execution = self.start(&plan, StdinFeeds::new()).await?;
-                execution.batches.try_next().await?
+                plan = (self.plan_query(&shared.unwrap_or(optimized), Purpose::Run)).await?;
+                self.first_rows(&plan).await?
             }
         };
         while let Some(batch) = next {
@@ -139,6 +145,12 @@ impl Command {
         Ok(())
     }
 
+    async fn first_rows(&self, plan: &Plan) -> Result<(Execution, Option<RecordBatch>)> {
+        let mut execution = self.start(plan, StdinFeeds::new()).await?;
+        let first = execution.batches.try_next().await?;
+        Ok((execution, first))
+    }
+
     /// The lines of QUERY PLAN. With `analyze` the statement runs, and a write writes.
     pub async fn explain(
         mut self,
@@ -156,7 +168,8 @@ impl Command {
         let (plan, write) = match statement {
             Statement::Query(query) => {
                 let (optimized, _) = self.optimize_query(query, arguments)?;
-                (self.plan_query(&optimized, purpose).await?, None)
+                let shared = share_twins(&optimized)?.unwrap_or(optimized);
+                (self.plan_query(&shared, purpose).await?, None)
             }
             _ => match self.plan_write(statement, arguments, purpose).await? {
                 Some((plan, write)) => (plan, Some(write)),

@@ -7,7 +7,7 @@ use futures::TryStreamExt;
 use slipher_common::ids::SliceId;
 use slipher_common::spec::{DeleteReport, DeleteTarget, Repeats, Report, WriteReport};
 use slipher_common::{Result, SqlError};
-use slipher_optimizer::optimize;
+use slipher_optimizer::{optimize, share_twins};
 use slipher_sql::BoundWrite;
 use slipher_sql::statement::TableName;
 use slipher_transport::Batches;
@@ -124,6 +124,7 @@ impl Command {
         purpose: Purpose,
     ) -> Result<(Plan, Write)> {
         let (mut planner, rows) = (self.planner(purpose), optimize(rows)?);
+        let rows = share_twins(&rows)?.unwrap_or(rows);
         self.run_ahead(&mut planner, &rows).await?;
         let write = self.begin_write(table, planner.estimate_bytes(&rows), generated);
         Ok((planner.insert(&rows, &self.target(&write))?, write))

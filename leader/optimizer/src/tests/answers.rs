@@ -160,7 +160,7 @@ impl Database {
 
     fn query(&self, sql: &str) -> Result<DBOutput<DefaultColumnType>> {
         let query = self.tables.optimized(sql)?;
-        let batch = self.execute(query.plan)?;
+        let batch = self.execute(crate::share_twins(&query.plan)?.unwrap_or(query.plan))?;
         let mut rows = vec![Vec::new(); batch.num_rows()];
         for (values, column) in batch.columns().iter().zip(&query.columns) {
             let formatter = TextWriter::new(values, column.sql_type)?;
