@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, LazyLock};
 
+use datafusion::common::config::ConfigNonZeroUsize;
 use datafusion::common::{DataFusionError, Result, human_readable_size};
 use datafusion::execution::disk_manager::DiskManager;
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryPool, MemoryReservation};
@@ -94,6 +95,11 @@ impl Share {
         options.sort_spill_reservation_bytes = self.budget.floor_bytes();
         // A sort that joins its batches asks for more memory when it can no longer spill.
         options.sort_in_place_threshold_bytes = 0;
+        // A shuffle's reader waits on the oldest open spill file, even for a batch that another
+        // sender has put in a newer one, and then they deadlock. So each batch closes its file.
+        if let Ok(one_batch) = ConfigNonZeroUsize::try_new(1) {
+            options.max_spill_file_size_bytes = one_batch;
+        }
         config.with_extension(Arc::new(self))
     }
 }
@@ -193,6 +199,14 @@ impl MemoryPool for Workspace {
 
 #[cfg(test)]
 mod tests {
+    use std::time::Duration;
+
+    use arrow::array::{ArrayRef, Int64Array, RecordBatch};
+    use datafusion::datasource::memory::MemorySourceConfig;
+    use datafusion::physical_plan::repartition::RepartitionExec;
+    use datafusion::physical_plan::{Partitioning, collect};
+    use slipher_common::stream::task_context;
+
     use super::*;
     use crate::Budget;
 
@@ -241,5 +255,31 @@ mod tests {
         assert!((29 * MB..=30 * MB).contains(&small.size()));
         let other = fill(&share(&budget, 7, 80), Holder::Node, 0, true);
         assert_eq!(other.size(), 60 * MB);
+    }
+
+    #[tokio::test(flavor = "multi_thread", worker_threads = 4)]
+    async fn a_shuffle_ends_although_its_senders_spill_at_once() {
+        // A batch is granted only to an exchange that holds no other.
+        const ROWS: i64 = 40_000;
+        let scratch = tempfile::tempdir().unwrap();
+        let budget = Budget::open(MB, vec![scratch.path().to_owned()]).unwrap();
+        let share = share(&budget, 6, 100);
+        let numbers: ArrayRef = Arc::new(Int64Array::from_iter_values(0..ROWS));
+        let batch = RecordBatch::try_from_iter([("n", numbers)]).unwrap();
+        let senders = vec![vec![batch.clone(); 8]; 4];
+        let usage = Arc::new(Usage::default());
+        for _ in 0..50 {
+            let rows = MemorySourceConfig::try_new_exec(&senders, batch.schema(), None).unwrap();
+            let shuffle = RepartitionExec::try_new(rows, Partitioning::RoundRobinBatch(1));
+            let runtime = share.workspace(Holder::Exchange, 0, Arc::clone(&usage));
+            let config = SessionConfig::new().with_batch_size(ROWS as usize);
+            let context = task_context(share.clone().apply_to(config), runtime.unwrap());
+            let received = collect(Arc::new(shuffle.unwrap()), context);
+            let received = tokio::time::timeout(Duration::from_secs(60), received).await;
+            let received = received.expect("the shuffle has deadlocked").unwrap();
+            let rows: usize = received.iter().map(RecordBatch::num_rows).sum();
+            assert_eq!(rows, 32 * ROWS as usize);
+        }
+        assert!(usage.spilled_bytes() > 0);
     }
 }
