@@ -8,6 +8,10 @@ use datafusion::logical_expr::{EmitTo, GroupsAccumulator};
 use super::Spec;
 use super::total::{Addend, Total, column, read_input, read_state, write_state};
 
+/// With few groups, each addition would wait for the one before. So each has this many totals.
+const LANES: usize = 4;
+const FEW_GROUPS: usize = 64;
+
 pub struct Groups<A> {
     spec: Spec,
     totals: Vec<Total<A>>,
@@ -40,9 +44,19 @@ impl<A: Addend> GroupsAccumulator for Groups<A> {
         group_count: usize,
     ) -> Result<()> {
         self.totals.resize(group_count, Total::default());
-        let totals = self.totals.as_mut_slice();
-        let add = move |row: usize, value| totals[groups[row]].add(Total::of(value));
-        Ok(read_input(args, passing(filter).as_ref(), self.spec, add)?)
+        let (totals, filter) = (self.totals.as_mut_slice(), passing(filter));
+        if group_count > FEW_GROUPS || !self.spec.is_exact() {
+            let add = move |row: usize, value| totals[groups[row]].add(Total::of(value));
+            return Ok(read_input(args, filter.as_ref(), self.spec, add)?);
+        }
+        let mut lanes = [[Total::default(); LANES]; FEW_GROUPS];
+        read_input(args, filter.as_ref(), self.spec, |row, value| {
+            lanes[groups[row]][row % LANES].add(Total::of(value));
+        })?;
+        for (total, lanes) in totals.iter_mut().zip(lanes) {
+            lanes.into_iter().for_each(|lane| total.add(lane));
+        }
+        Ok(())
     }
 
     fn merge_batch(

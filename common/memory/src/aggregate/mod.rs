@@ -137,7 +137,9 @@ impl Groups {
     fn add(&mut self, batch: &RecordBatch) -> Result<()> {
         let groups = match self.repeats(batch) {
             None => self.intern(batch)?,
-            Some(Repeats { first_rows, kinds }) => {
+            Some(Repeats {
+                first_rows, kinds, ..
+            }) => {
                 let of_kind =
                     self.intern(&take_record_batch(batch, &UInt32Array::from(first_rows))?)?;
                 Vec::from_iter(kinds.iter().map(|&kind| of_kind[usize::from(kind)]))

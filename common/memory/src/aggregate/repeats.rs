@@ -2,6 +2,7 @@
 //!
 //! Rows are compared by their fixed-width form, so a long string counts as a repeat only where it
 //! shares its bytes, as those from a dictionary or a join do. Two kinds may thus be equal after all.
+//! Values that differ in only a few neighbouring bits, such as flags and years, need no hashing.
 
 use arrow::array::{Array, ArrayRef, AsArray};
 use arrow::buffer::BooleanBuffer;
@@ -16,14 +17,17 @@ pub struct Repeats {
     pub first_rows: Vec<u32>,
     /// For each row, its kind.
     pub kinds: Vec<u16>,
+    /// While columns are being added, the kinds are codes below this, which may have gaps.
+    codes: usize,
 }
 
 impl Repeats {
     /// `None` if there are too many kinds, or a column has no fixed-width form.
     pub fn among<'a>(columns: impl Iterator<Item = &'a ArrayRef>, rows: usize) -> Option<Self> {
         let mut repeats = Self {
-            first_rows: Vec::from_iter((rows > 0).then_some(0)),
+            first_rows: Vec::new(),
             kinds: vec![0; rows],
+            codes: 1,
         };
         for column in columns {
             if let Some(nulls) = column.nulls().filter(|nulls| nulls.null_count() > 0) {
@@ -40,7 +44,24 @@ impl Repeats {
                 _ => None,
             }?;
         }
+        if repeats.first_rows.len() != repeats.codes {
+            repeats.close_gaps()?;
+        }
         Some(repeats)
+    }
+
+    fn close_gaps(&mut self) -> Option<()> {
+        let mut kinds = [u16::MAX; SLOTS];
+        self.first_rows.clear();
+        for (row, code) in self.kinds.iter_mut().enumerate() {
+            let kind = &mut kinds[usize::from(*code) % SLOTS];
+            if *kind == u16::MAX {
+                *kind = self.first_rows.len() as u16;
+                self.first_rows.push(row as u32);
+            }
+            *code = *kind;
+        }
+        (self.first_rows.len() <= MAX_KINDS).then_some(())
     }
 
     fn split_by_bits(&mut self, bits: &BooleanBuffer) -> Option<()> {
@@ -52,7 +73,26 @@ impl Repeats {
         let bytes = data.buffers().first()?;
         // An interval is less aligned than the word of its size.
         bytes.as_ptr().cast::<T>().is_aligned().then_some(())?;
-        self.split(data.buffer::<T>(0).iter().copied())
+        let values = &data.buffer::<T>(0)[..data.len()];
+        self.append_bits(values)
+            .or_else(|| self.split(values.iter().copied()))
+    }
+
+    /// Adds to each code the bits in which the values differ, if there is room for them.
+    fn append_bits<T: Copy + Into<u128>>(&mut self, values: &[T]) -> Option<()> {
+        let first: u128 = (*values.first()?).into();
+        let varying = (values.iter()).fold(0, |bits, &value| bits | (value.into() ^ first));
+        let varying = u64::try_from(varying).ok()?;
+        let shift = varying.trailing_zeros() % u64::BITS;
+        let width = u64::BITS - (varying >> shift).leading_zeros();
+        if width > SLOTS.ilog2() || self.codes << width > SLOTS {
+            return None;
+        }
+        for (code, &value) in self.kinds.iter_mut().zip(values) {
+            *code = *code << width | ((value.into() as u64 & varying) >> shift) as u16;
+        }
+        self.codes <<= width;
+        Some(())
     }
 
     /// Divides each kind by its rows' values.
@@ -80,6 +120,7 @@ impl Repeats {
             }
             *kind = slots[slot];
         }
+        self.codes = known.len();
         Some(())
     }
 }
@@ -120,6 +161,27 @@ mod tests {
         let repeats = Repeats::among(columns.iter(), 5).unwrap();
         assert_eq!(repeats.kinds, [0, 1, 2, 3, 0]);
         assert_eq!(repeats.first_rows, [0, 1, 2, 3]);
+    }
+
+    #[test]
+    fn columns_of_near_and_of_far_values_mix_in_any_order() {
+        let column = |period: i64, step: i64| -> ArrayRef {
+            let values = (0..420).map(|n| 1000 + n % period * step);
+            Arc::new(Int64Array::from_iter_values(values))
+        };
+        let mut columns = [
+            column(2, 8),
+            column(3, -777_777),
+            column(1, 0),
+            column(5, 300),
+            column(7, 1),
+        ];
+        for _ in 0..columns.len() {
+            columns.rotate_left(1);
+            let repeats = Repeats::among(columns.iter(), 420).unwrap();
+            assert_eq!(repeats.kinds, Vec::from_iter((0..420).map(|n| n % 210)));
+            assert_eq!(repeats.first_rows, Vec::from_iter(0..210));
+        }
     }
 
     #[test]
