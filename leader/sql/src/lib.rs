@@ -16,6 +16,7 @@ mod syntax;
 #[cfg(test)]
 mod tests;
 mod typing;
+mod walk;
 mod write;
 
 use std::sync::Arc;

@@ -9,7 +9,7 @@ use std::ops::ControlFlow;
 use slipher_common::{Result, SqlError};
 use sqlparser::ast::{
     BinaryOperator, Expr, Query, Select, SetExpr, SetOperator, SetQuantifier, TableFactor, Values,
-    Visit, VisitMut, Visitor, VisitorMut,
+    VisitMut, VisitorMut,
 };
 use sqlparser::keywords::Keyword;
 use sqlparser::tokenizer::{Token, TokenWithSpan};
@@ -17,6 +17,7 @@ use sqlparser::tokenizer::{Token, TokenWithSpan};
 use crate::limits::{
     MAX_COLUMNS, MAX_NESTING, MAX_SET_OPERATORS, MAX_SYNTAX_DEPTH, too_complex, too_many_columns,
 };
+use crate::walk::{self, Step};
 
 /// The most tokens on a way into a tree, counting a list's longest item only.
 const MAX_TOKEN_DEPTH: usize = 50_000;
@@ -112,29 +113,21 @@ fn wraps(first: &Token, second: &Token) -> bool {
 
 /// Whether an operand, which [`check_tree`] has not seen yet, is too deep to be cloned.
 pub(super) fn is_too_deep(operand: &Expr) -> bool {
-    struct Levels(usize);
-    impl Visitor for Levels {
-        type Break = ();
-
-        fn pre_visit_expr(&mut self, _: &Expr) -> ControlFlow<()> {
-            self.0 += OPERATOR;
-            match self.0 > MAX_SYNTAX_DEPTH {
-                true => ControlFlow::Break(()),
-                false => ControlFlow::Continue(()),
-            }
+    let mut depth = 0;
+    let found = walk::find(operand, |step| {
+        match step {
+            Step::Enter(_) => depth += OPERATOR,
+            Step::Leave => depth -= OPERATOR,
+            Step::Relation(_) => {}
         }
-
-        fn post_visit_expr(&mut self, _: &Expr) -> ControlFlow<()> {
-            self.0 -= OPERATOR;
-            ControlFlow::Continue(())
-        }
-    }
-    Visit::visit(operand, &mut Levels(0)).is_break()
+        (depth > MAX_SYNTAX_DEPTH).then_some(())
+    });
+    found.is_some()
 }
 
 /// Also makes chains of UNIONs shallow, since they are how scripts spell tables of constants.
 pub(super) fn check_tree(tree: &mut impl VisitMut) -> Result<()> {
-    match VisitMut::visit(tree, &mut Depth::default()) {
+    match walk::edit(tree, &mut Depth::default()) {
         ControlFlow::Continue(()) => Ok(()),
         ControlFlow::Break(error) => Err(error),
     }

@@ -5,14 +5,13 @@
 //! meant, and [`Definitions`] keeps what they resolve to.
 
 use std::collections::{HashMap, HashSet};
-use std::ops::ControlFlow;
 
 use datafusion::common::Column;
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::logical_expr::Expr;
 use datafusion::logical_expr::expr::{Exists, InSubquery, SetComparison};
 use slipher_common::{Result, SqlError};
-use sqlparser::ast::{self, GroupByExpr, Select, SelectItem, visit_expressions};
+use sqlparser::ast::{self, GroupByExpr, Select, SelectItem};
 
 use super::connectives::balanced;
 use super::errors::ambiguous_column;
@@ -22,6 +21,7 @@ use super::names::unlabelled;
 use super::pending::Op;
 use crate::limits::{MAX_COPIED_NODES, MAX_NESTING, too_complex};
 use crate::typing::has_subquery;
+use crate::walk;
 
 /// The select items of one query or SELECT.
 pub(super) struct Scope {
@@ -99,13 +99,10 @@ impl Scope {
     }
 
     fn is_used_in(&self, condition: &ast::Expr) -> bool {
-        let found = visit_expressions(condition, |expr| match expr {
-            ast::Expr::Identifier(name) if self.used.contains(&name.value) => {
-                ControlFlow::Break(())
-            }
-            _ => ControlFlow::Continue(()),
-        });
-        found.is_break()
+        walk::any_expression(
+            condition,
+            |expr| matches!(expr, ast::Expr::Identifier(name) if self.used.contains(&name.value)),
+        )
     }
 }
 

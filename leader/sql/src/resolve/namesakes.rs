@@ -10,7 +10,7 @@ use slipher_common::ids::TableId;
 use slipher_common::{Result, SqlError, SqlState};
 use sqlparser::ast::{
     Expr, Ident, Query, Select, SelectItem, SelectItemQualifiedWildcardKind, SetExpr, TableFactor,
-    TableWithJoins, VisitMut, VisitorMut,
+    TableWithJoins, VisitorMut,
 };
 
 use super::names::{name_of, table_name};
@@ -18,11 +18,14 @@ use super::relations::{alias_of, items_of, table_alias};
 use crate::Catalog;
 use crate::parser::split_as_of;
 use crate::statement::{Form, Modify, TableName};
+use crate::walk;
 
 type Flow = ControlFlow<SqlError>;
 
 pub(super) fn separate(catalog: &dyn Catalog, query: &mut Query) -> Result<()> {
-    run(Pass::new(catalog), query, |query, pass| query.visit(pass))
+    run(Pass::new(catalog), query, |query, pass| {
+        walk::edit(query, pass)
+    })
 }
 
 /// The statement's own table keeps its name.
@@ -30,7 +33,7 @@ pub(crate) fn separate_in_write(catalog: &dyn Catalog, statement: &mut Modify) -
     let mut pass = Pass::new(catalog);
     pass.target = statement.alias.is_none().then(|| statement.table.clone());
     run(pass, statement, |statement, pass| {
-        statement.with.visit(pass)?;
+        walk::edit(&mut statement.with, pass)?;
         let mut scope = match &mut statement.form {
             Form::Searched { from, .. } => pass.scope_of(from),
             Form::Merge { source, .. } => pass.item(source).into_iter().collect(),
@@ -41,14 +44,14 @@ pub(crate) fn separate_in_write(catalog: &dyn Catalog, statement: &mut Modify) -
         });
         pass.enter(scope);
         match &mut statement.form {
-            Form::Searched { from, .. } => from.visit(pass)?,
-            Form::Merge { source, .. } => source.visit(pass)?,
+            Form::Searched { from, .. } => walk::edit(from, pass)?,
+            Form::Merge { source, .. } => walk::edit(source, pass)?,
         }
         statement
             .form
             .expressions_mut()
             .into_iter()
-            .try_for_each(|expr| expr.visit(pass))
+            .try_for_each(|expr| walk::edit(expr, pass))
     })
 }
 

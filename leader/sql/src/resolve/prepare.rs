@@ -25,6 +25,7 @@ use super::{
 };
 use crate::parser::split_as_of;
 use crate::statement::TableName;
+use crate::walk;
 
 pub(super) struct Prepared {
     /// What each function name in the tree now stands for.
@@ -37,7 +38,7 @@ pub(super) struct Prepared {
 
 pub(super) fn prepare(tree: &mut impl VisitMut) -> Result<Prepared> {
     let mut pass = Prepare::default();
-    match tree.visit(&mut pass) {
+    match walk::edit(tree, &mut pass) {
         ControlFlow::Continue(()) => Ok(Prepared {
             calls: pass.calls.0,
             qualifiers: pass.qualifiers,

@@ -11,13 +11,12 @@
 //!
 //! with names for `work` and `recursion` that no statement can spell, by which typing knows them.
 
-use std::ops::ControlFlow;
-
 use slipher_common::{Result, SqlError};
-use sqlparser::ast::{Cte, Ident, Query, SetExpr, SetOperator, With, visit_relations};
+use sqlparser::ast::{Cte, Ident, Query, SetExpr, SetOperator, With};
 
 use super::relations::{table, table_alias};
 use crate::syntax;
+use crate::walk::{self, Step};
 
 const WORK: &str = "\0work ";
 const RECURSION: &str = "\0recursion ";
@@ -91,11 +90,13 @@ fn unfold_cte(mut cte: Cte) -> Result<Vec<Cte>> {
 }
 
 fn reads(term: &SetExpr, table: &str) -> bool {
-    let found = visit_relations(term, |name| match &name.0[..] {
-        [only] if only.as_ident().is_some_and(|only| only.value == table) => ControlFlow::Break(()),
-        _ => ControlFlow::Continue(()),
+    let found = walk::find(term, |step| match step {
+        Step::Relation(name) if name.0.len() == 1 => {
+            (name.0[0].as_ident()?.value == table).then_some(())
+        }
+        _ => None,
     });
-    found.is_break()
+    found.is_some()
 }
 
 fn select_all_from(name: &str) -> Query {

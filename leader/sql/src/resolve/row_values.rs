@@ -1,17 +1,16 @@
 //! Rewrites tests of row values, such as `(a, b) IN ((1, 2), (3, 4))`, as tests of their fields,
 //! and tests against `ARRAY[..]` as tests of its elements.
 
-use std::ops::ControlFlow;
-
 use slipher_common::{Result, SqlError, SqlState};
 use sqlparser::ast::helpers::attached_token::AttachedToken;
-use sqlparser::ast::{BinaryOperator, CaseWhen, Expr, UnaryOperator, visit_expressions};
+use sqlparser::ast::{BinaryOperator, CaseWhen, Expr, UnaryOperator};
 
 use super::connectives::{balanced, binary};
 use super::expressions::{Calls, arguments_of, take};
 use super::names::last_part;
 use super::pending::Op;
 use crate::limits::{MAX_COPIED_NODES, MAX_ROW_FIELDS, MAX_SYNTAX_DEPTH, too_complex};
+use crate::walk;
 
 #[derive(Default)]
 pub(super) struct RowValues {
@@ -190,14 +189,11 @@ impl RowValues {
     }
 
     fn copy(&mut self, field: &Expr) -> Result<Expr> {
-        let counted = visit_expressions(field, |_| {
+        let refusal = walk::find_in_expressions(field, |_| {
             self.copied_nodes += 1;
-            match self.copied_nodes > MAX_COPIED_NODES {
-                true => ControlFlow::Break(too_complex()),
-                false => ControlFlow::Continue(()),
-            }
+            (self.copied_nodes > MAX_COPIED_NODES).then(too_complex)
         });
-        counted.break_value().map_or_else(|| Ok(field.clone()), Err)
+        refusal.map_or_else(|| Ok(field.clone()), Err)
     }
 }
 

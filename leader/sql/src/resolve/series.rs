@@ -6,7 +6,7 @@ use std::ops::ControlFlow;
 use slipher_common::{Result, SqlError};
 use sqlparser::ast::{
     Expr, FunctionArg, FunctionArgExpr, GroupByExpr, Ident, Query, Select, SelectItem,
-    TableFunctionArgs, TableWithJoins, VisitMut, VisitorMut, visit_expressions,
+    TableFunctionArgs, TableWithJoins, VisitorMut,
 };
 
 use super::expressions::arguments_of;
@@ -14,13 +14,14 @@ use super::names::last_part;
 use super::prepare::refuse;
 use super::relations::{table, table_alias};
 use crate::Series;
+use crate::walk;
 
 /// The name of the table, and of its column.
 const MOVED: &str = "generate_series()";
 
 pub(super) fn move_to_from(select: &mut Select) -> Result<()> {
     let mut found = Found::default();
-    if let ControlFlow::Break(error) = select.projection.visit(&mut found) {
+    if let ControlFlow::Break(error) = walk::edit(&mut select.projection, &mut found) {
         return Err(error);
     }
     let Some(args) = found.args else {
@@ -53,14 +54,8 @@ pub(super) fn move_to_from(select: &mut Select) -> Result<()> {
 
 /// Refuses arguments that read another item of FROM, which `SqlToRel` would say is missing.
 pub(super) fn refuse_columns(args: &Option<TableFunctionArgs>) -> Result<()> {
-    let column = visit_expressions(args, |expr| match expr {
-        Expr::CompoundIdentifier(_) => ControlFlow::Break(()),
-        _ => ControlFlow::Continue(()),
-    });
-    refuse(&[(
-        column.is_break(),
-        "a column as an argument of generate_series",
-    )])
+    let has_column = walk::any_expression(args, |expr| matches!(expr, Expr::CompoundIdentifier(_)));
+    refuse(&[(has_column, "a column as an argument of generate_series")])
 }
 
 /// Takes the calls out of a select list, but not out of its subqueries.

@@ -10,13 +10,14 @@ use slipher_common::{Result, SqlError, SqlState};
 use sqlparser::ast::{
     Expr, Function, FunctionArg, FunctionArgExpr, FunctionArgumentClause, FunctionArguments, Ident,
     NamedWindowDefinition, NamedWindowExpr, OrderBy, Query, Select, Value, VisitMut, VisitorMut,
-    WindowFrame, WindowFrameBound, WindowFrameUnits, WindowSpec, WindowType, visit_expressions,
+    WindowFrame, WindowFrameBound, WindowFrameUnits, WindowSpec, WindowType,
 };
 
 use super::expressions::Calls;
 use super::pending::Op;
 use super::prepare::refuse;
 use crate::limits::{MAX_COPIED_NODES, too_complex};
+use crate::walk;
 
 fn invalid(message: impl Into<String>) -> SqlError {
     SqlError::new(SqlState::WindowingError, message)
@@ -65,7 +66,7 @@ struct Named<'a> {
 
 impl Named<'_> {
     fn apply_to(&mut self, tree: &mut impl VisitMut) -> Result<()> {
-        tree.visit(self).break_value().map_or(Ok(()), Err)
+        walk::edit(tree, self).break_value().map_or(Ok(()), Err)
     }
 
     fn copy(&mut self, name: &Ident) -> Result<WindowSpec> {
@@ -73,10 +74,10 @@ impl Named<'_> {
             .windows
             .get(&name.value)
             .ok_or_else(|| undefined(name))?;
-        let counted = visit_expressions(window, |expr| {
+        let refusal = walk::find_in_expressions(window, |expr| {
             *self.copied += 1;
             match expr {
-                _ if *self.copied > MAX_COPIED_NODES => ControlFlow::Break(too_complex()),
+                _ if *self.copied > MAX_COPIED_NODES => Some(too_complex()),
                 Expr::Function(Function {
                     over:
                         Some(
@@ -87,15 +88,13 @@ impl Named<'_> {
                             }),
                         ),
                     ..
-                }) if self.windows.contains_key(&inner.value) => ControlFlow::Break(invalid(
+                }) if self.windows.contains_key(&inner.value) => Some(invalid(
                     "window functions are not allowed in window definitions",
                 )),
-                _ => ControlFlow::Continue(()),
+                _ => None,
             }
         });
-        counted
-            .break_value()
-            .map_or_else(|| Ok(window.clone()), Err)
+        refusal.map_or_else(|| Ok(window.clone()), Err)
     }
 
     /// Gives a window the clauses of the one that it starts by naming.

@@ -2,16 +2,13 @@
 //!
 //! Each is bound as a SELECT over its table with row ids, so it has every form that SELECT has.
 
-use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use datafusion::logical_expr::TableSource;
 use slipher_common::row_id::RowId;
 use slipher_common::source::Relation;
 use slipher_common::{Result, SqlError, SqlState};
-use sqlparser::ast::{
-    Expr, Ident, SelectItem, SetExpr, TableFactor, TableWithJoins, Visit, With, visit_expressions,
-};
+use sqlparser::ast::{Expr, Ident, SelectItem, SetExpr, TableFactor, TableWithJoins, Visit, With};
 
 use super::BoundWrite;
 use super::columns::{Target, is_default};
@@ -19,6 +16,7 @@ use crate::resolve::names::name_of;
 use crate::resolve::relations::{alias_of, items_of, table, table_alias};
 use crate::statement::{Action, Form, Modify, TableName};
 use crate::typing::{Rows, Typed, Typer};
+use crate::walk;
 use crate::{Context, resolve, syntax};
 
 /// What the table with row ids is called, which no statement can spell either.
@@ -218,13 +216,10 @@ pub(super) fn row_id(values: &[Option<Typed>]) -> Result<Typed> {
 }
 
 fn qualifies(table: &str, tree: &impl Visit) -> bool {
-    let found = visit_expressions(tree, |expr| match expr {
-        Expr::CompoundIdentifier(parts)
-            if parts.iter().rev().skip(1).any(|part| part.value == table) =>
-        {
-            ControlFlow::Break(())
+    walk::any_expression(tree, |expr| match expr {
+        Expr::CompoundIdentifier(parts) => {
+            parts.iter().rev().skip(1).any(|part| part.value == table)
         }
-        _ => ControlFlow::Continue(()),
-    });
-    found.is_break()
+        _ => false,
+    })
 }
