@@ -67,7 +67,7 @@ impl Leader {
             cluster: Cluster::new(Arc::clone(&catalog), peers, budget),
             catalog,
             files: options.files,
-            workload: Workload::open(options.dir, options.wlm)?,
+            workload: Workload::new(options.dir, options.wlm),
         };
         let leader = Self {
             warehouse: Arc::new(warehouse),

@@ -1,7 +1,6 @@
 //! The system tables that show sessions, locks and statements. Durations are in microseconds.
 
-use std::sync::Arc;
-
+use slipher_common::Result;
 use slipher_common::types::SqlType;
 use slipher_transport::membership::RELEASE;
 
@@ -23,7 +22,7 @@ fn process_ids(name: &'static str, ids: impl Iterator<Item = i32>) -> Values {
     integers(name, ids.map(i32::cast_unsigned))
 }
 
-fn query_ids<'a>(name: &'static str, entries: impl Iterator<Item = &'a Arc<Entry>>) -> Values {
+fn query_ids<'a>(name: &'static str, entries: impl Iterator<Item = &'a Entry>) -> Values {
     bigints(name, entries.map(|entry| entry.query.0))
 }
 
@@ -36,16 +35,16 @@ fn flags(name: &'static str, values: impl Iterator<Item = bool>) -> Values {
     texts(name, SqlType::Char(1), letters)
 }
 
-fn elapsed(entry: &Arc<Entry>) -> i64 {
+fn elapsed(entry: &Entry) -> i64 {
     entry.phase_micros.iter().sum()
 }
 
 /// Those that have ended, without DDL and utility statements.
-pub fn stl_query(viewer: &Viewer) -> Vec<Values> {
-    let mut entries = viewer.workload.statements();
+pub fn stl_query(viewer: &Viewer) -> Result<Vec<Values>> {
+    let mut entries = viewer.workload.statements(usize::MAX)?;
     entries.retain(|it| it.end_micros.is_some() && !matches!(&*it.kind, "DDL" | "UTILITY"));
     let all = || entries.iter();
-    vec![
+    Ok(vec![
         user_ids("userid", entries.len()),
         query_ids("query", all()),
         remarks("label", all().map(|it| Some(&*it.query_group))),
@@ -61,13 +60,13 @@ pub fn stl_query(viewer: &Viewer) -> Vec<Values> {
         ),
         integers("insert_pristine", all().map(|_| 0_u32)),
         integers("concurrency_scaling_status", all().map(|_| 0_u32)),
-    ]
+    ])
 }
 
-pub fn sys_query_history(viewer: &Viewer) -> Vec<Values> {
-    let entries = viewer.workload.statements();
+pub fn sys_query_history(viewer: &Viewer) -> Result<Vec<Values>> {
+    let entries = viewer.workload.statements(usize::MAX)?;
     let all = || entries.iter();
-    let status = |entry: &Arc<Entry>| match entry.status {
+    let status = |entry: &Entry| match entry.status {
         Status::Planning => "planning",
         Status::Queued => "queued",
         Status::Running => "running",
@@ -76,7 +75,7 @@ pub fn sys_query_history(viewer: &Viewer) -> Vec<Values> {
         Status::Failed => "failed",
         Status::Canceled => "canceled",
     };
-    vec![
+    Ok(vec![
         user_ids("user_id", entries.len()),
         query_ids("query_id", all()),
         remarks("query_label", all().map(|it| Some(&*it.query_group))),
@@ -99,19 +98,19 @@ pub fn sys_query_history(viewer: &Viewer) -> Vec<Values> {
         durations("planning_time", all().map(|it| it.phase_micros[0])),
         integers("service_class_id", all().map(|it| it.service_class)),
         names("username", all().map(|it| &*it.user)),
-    ]
+    ])
 }
 
 /// A row for each step of EXPLAIN. `stm` counts the plans that the statement ran.
-pub fn svl_query_summary(viewer: &Viewer) -> Vec<Values> {
-    let entries = viewer.workload.statements();
+pub fn svl_query_summary(viewer: &Viewer) -> Result<Vec<Values>> {
+    let entries = viewer.workload.statements(usize::MAX)?;
     let plans = (entries.iter())
         .flat_map(|entry| (0_u32..).zip(&entry.plans).map(move |plan| (entry, plan)));
     let rows =
         plans.flat_map(|(entry, (stm, steps))| steps.iter().map(move |step| (entry, stm, step)));
     let rows = Vec::from_iter(rows);
     let steps = || rows.iter().map(|row| row.2);
-    vec![
+    Ok(vec![
         user_ids("userid", rows.len()),
         query_ids("query", rows.iter().map(|row| row.0)),
         integers("stm", rows.iter().map(|row| row.1)),
@@ -125,15 +124,13 @@ pub fn svl_query_summary(viewer: &Viewer) -> Vec<Values> {
         bigints("workmem", steps().map(|step| step.peak_bytes)),
         flags("is_rrscan", steps().map(|step| step.skips_zones)),
         bigints("spilled_bytes", steps().map(|step| step.spilled_bytes)),
-    ]
+    ])
 }
 
-pub fn stv_recents(viewer: &Viewer) -> Vec<Values> {
-    let entries = viewer.workload.statements();
-    let ended = entries.partition_point(|it| it.end_micros.is_some());
-    let entries = &entries[ended.saturating_sub(RECENTS)..];
+pub fn stv_recents(viewer: &Viewer) -> Result<Vec<Values>> {
+    let entries = viewer.workload.statements(RECENTS)?;
     let all = || entries.iter();
-    vec![
+    Ok(vec![
         user_ids("userid", entries.len()),
         names(
             "status",
@@ -145,14 +142,14 @@ pub fn stv_recents(viewer: &Viewer) -> Vec<Values> {
         names("db_name", all().map(|it| &*it.database)),
         remarks("query", all().map(|it| Some(&*it.text))),
         process_ids("pid", all().map(|it| it.process_id)),
-    ]
+    ])
 }
 
 pub fn stv_wlm_query_state(viewer: &Viewer) -> Vec<Values> {
-    let mut entries = viewer.workload.statements();
-    entries.retain(|it| it.end_micros.is_none() && it.service_class.is_some());
+    let mut entries = viewer.workload.running();
+    entries.retain(|it| it.service_class.is_some());
     let all = || entries.iter();
-    let state = |entry: &Arc<Entry>| match entry.status {
+    let state = |entry: &Entry| match entry.status {
         Status::Queued => "QueuedWaiting",
         Status::Returning => "Returning",
         _ => "Running",

@@ -27,20 +27,22 @@ pub struct Viewer<'a> {
 
 /// Its name, and what makes its columns.
 #[derive(Clone, Copy)]
-pub struct SystemTable(&'static str, fn(&Viewer) -> Vec<Values>);
+pub struct SystemTable(&'static str, fn(&Viewer) -> Result<Vec<Values>>);
 
 const TABLES: [SystemTable; 11] = [
     SystemTable("stl_query", activity::stl_query),
-    SystemTable("stv_locks", activity::stv_locks),
+    SystemTable("stv_locks", |it| Ok(activity::stv_locks(it))),
     SystemTable("stv_recents", activity::stv_recents),
-    SystemTable("stv_sessions", activity::stv_sessions),
-    SystemTable("stv_wlm_query_state", activity::stv_wlm_query_state),
+    SystemTable("stv_sessions", |it| Ok(activity::stv_sessions(it))),
+    SystemTable("stv_wlm_query_state", |it| {
+        Ok(activity::stv_wlm_query_state(it))
+    }),
     SystemTable("svl_query_summary", activity::svl_query_summary),
     SystemTable("sys_query_history", activity::sys_query_history),
-    SystemTable("stv_slices", storage::stv_slices),
-    SystemTable("stv_tbl_perm", storage::stv_tbl_perm),
-    SystemTable("svv_columns", objects::svv_columns),
-    SystemTable("svv_tables", objects::svv_tables),
+    SystemTable("stv_slices", |it| Ok(storage::stv_slices(it))),
+    SystemTable("stv_tbl_perm", |it| Ok(storage::stv_tbl_perm(it))),
+    SystemTable("svv_columns", |it| Ok(objects::svv_columns(it))),
+    SystemTable("svv_tables", |it| Ok(objects::svv_tables(it))),
 ];
 
 impl SystemTable {
@@ -49,6 +51,6 @@ impl SystemTable {
     }
 
     pub fn relation(self, viewer: &Viewer) -> Result<Relation> {
-        values::assemble(self.0, self.1(viewer))
+        values::assemble(self.0, self.1(viewer)?)
     }
 }

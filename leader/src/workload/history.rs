@@ -1,14 +1,13 @@
 //! The statements that have ended.
 //!
 //! They are appended to a file. When that is full it replaces the one before it, and a new one is
-//! begun. Nothing is synced, and a record that is damaged or cut short is passed over.
+//! begun. Nothing is synced, and a record that is damaged or cut short is passed over. None is kept
+//! in memory: they are written far more often than read.
 
 use std::fs::{self, File};
-use std::io::{self, Write};
+use std::io::{self, Read, Take, Write};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
-use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use slipher_common::ids::QueryId;
 use slipher_common::{Result, SqlError, stored};
@@ -71,67 +70,64 @@ pub fn recorded_text(text: &str) -> &str {
 pub(super) struct History {
     older_path: PathBuf,
     newer_path: PathBuf,
-    files: Mutex<Files>,
 }
 
-struct Files {
-    older: Vec<Arc<Entry>>,
-    newer: Vec<Arc<Entry>>,
-    newer_bytes: usize,
-}
+/// The history as it was at one moment, oldest file first.
+pub(super) struct Past(Vec<Take<File>>);
 
 impl History {
-    pub fn open(dir: &Path) -> Result<Self> {
-        let (older_path, newer_path) = (dir.join("history.1"), dir.join("history.0"));
-        let (older, newer) = (read(&older_path)?, read(&newer_path)?);
-        let files = Files {
-            older: entries_in(&older),
-            newer: entries_in(&newer),
-            newer_bytes: newer.len(),
+    pub fn in_dir(dir: &Path) -> Self {
+        Self {
+            older_path: dir.join("history.1"),
+            newer_path: dir.join("history.0"),
+        }
+    }
+
+    /// Quick, as it only opens the files.
+    pub fn past(&self) -> Result<Past> {
+        let mut files = Vec::new();
+        for path in [&self.older_path, &self.newer_path] {
+            match File::open(path).and_then(|file| Ok((file.metadata()?.len(), file))) {
+                Ok((bytes, file)) => files.push(file.take(bytes)),
+                Err(cause) if cause.kind() == io::ErrorKind::NotFound => {}
+                Err(cause) => return Err(unreadable(cause)),
+            }
+        }
+        Ok(Past(files))
+    }
+
+    pub fn add(&mut self, entry: &Entry) -> Result<()> {
+        let record = [vec![RECORD_SEPARATOR], stored::encode(entry)?].concat();
+        let open = || (File::options().create(true).append(true)).open(&self.newer_path);
+        let append = || {
+            let mut file = open()?;
+            if file.metadata()?.len() as usize + record.len() > FILE_BYTES {
+                fs::rename(&self.newer_path, &self.older_path)?;
+                file = open()?;
+            }
+            file.write_all(&record)
         };
-        Ok(Self {
-            older_path,
-            newer_path,
-            files: Mutex::new(files),
-        })
-    }
-
-    pub fn entries(&self) -> Vec<Arc<Entry>> {
-        let files = self.files.lock();
-        [&files.older[..], &files.newer[..]].concat()
-    }
-
-    /// The entry is shown until the next restart even if it cannot be written.
-    pub fn add(&self, entry: Entry) -> Result<()> {
-        let record = [vec![RECORD_SEPARATOR], stored::encode(&entry)?].concat();
-        let mut files = self.files.lock();
-        let mut rotated = Ok(());
-        if files.newer_bytes + record.len() > FILE_BYTES {
-            (files.older, files.newer_bytes) = (std::mem::take(&mut files.newer), 0);
-            rotated = fs::rename(&self.newer_path, &self.older_path);
-        }
-        files.newer.push(Arc::new(entry));
-        files.newer_bytes += record.len();
-        let mut appending = File::options();
-        rotated
-            .and_then(|()| appending.create(true).append(true).open(&self.newer_path))
-            .and_then(|mut file| file.write_all(&record))
-            .map_err(|cause| SqlError::io("write the history", cause))
+        append().map_err(|cause| SqlError::io("write the history", cause))
     }
 }
 
-fn read(path: &Path) -> Result<Vec<u8>> {
-    match fs::read(path) {
-        Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(Vec::new()),
-        read => {
-            read.map_err(|cause| SqlError::io(format_args!("read \"{}\"", path.display()), cause))
+impl Past {
+    /// The last `count` entries, oldest first.
+    pub fn last(self, count: usize) -> Result<Vec<Entry>> {
+        let mut bytes = Vec::new();
+        for mut file in self.0 {
+            file.read_to_end(&mut bytes).map_err(unreadable)?;
         }
+        let records = bytes.rsplit(|&byte| byte == RECORD_SEPARATOR);
+        let entries = records.filter_map(|record| stored::decode(record, "a record").ok());
+        let mut entries = Vec::from_iter(entries.take(count));
+        entries.reverse();
+        Ok(entries)
     }
 }
 
-fn entries_in(file: &[u8]) -> Vec<Arc<Entry>> {
-    let records = file.split(|&byte| byte == RECORD_SEPARATOR);
-    (records.filter_map(|record| stored::decode(record, "a record").ok())).collect()
+fn unreadable(cause: io::Error) -> SqlError {
+    SqlError::io("read the history", cause)
 }
 
 #[cfg(test)]
@@ -146,29 +142,40 @@ mod tests {
         }
     }
 
-    fn queries(history: &History) -> Vec<u64> {
-        history.entries().iter().map(|it| it.query.0).collect()
+    fn queries(past: Past, count: usize) -> Vec<u64> {
+        let entries = past.last(count).unwrap();
+        entries.iter().map(|it| it.query.0).collect()
     }
 
     #[test]
     fn the_newest_are_kept_within_two_files() {
         let dir = tempfile::tempdir().unwrap();
-        let history = History::open(dir.path()).unwrap();
-        (0..400).for_each(|query| history.add(entry(query)).unwrap());
-        let kept = queries(&History::open(dir.path()).unwrap());
-        assert_eq!(kept, queries(&history));
+        let mut history = History::in_dir(dir.path());
+        (0..400).for_each(|query| history.add(&entry(query)).unwrap());
+        let kept = queries(history.past().unwrap(), usize::MAX);
         assert_eq!(kept, Vec::from_iter(400 - kept.len() as u64..400));
         assert!((FILE_BYTES..2 * FILE_BYTES).contains(&(kept.len() * 60_000)));
+        assert_eq!(queries(history.past().unwrap(), 2), [398, 399]);
+    }
+
+    #[test]
+    fn the_past_is_unchanged_by_what_follows() {
+        let dir = tempfile::tempdir().unwrap();
+        let mut history = History::in_dir(dir.path());
+        (1..=2).for_each(|query| history.add(&entry(query)).unwrap());
+        let past = history.past().unwrap();
+        (3..300).for_each(|query| history.add(&entry(query)).unwrap());
+        assert_eq!(queries(past, usize::MAX), [1, 2]);
     }
 
     #[test]
     fn a_record_that_was_cut_short_costs_only_itself() {
         let dir = tempfile::tempdir().unwrap();
-        let history = History::open(dir.path()).unwrap();
-        (1..=2).for_each(|query| history.add(entry(query)).unwrap());
+        let mut history = History::in_dir(dir.path());
+        (1..=2).for_each(|query| history.add(&entry(query)).unwrap());
         let bytes = fs::read(&history.newer_path).unwrap();
         fs::write(&history.newer_path, &bytes[..bytes.len() - 9]).unwrap();
-        History::open(dir.path()).unwrap().add(entry(3)).unwrap();
-        assert_eq!(queries(&History::open(dir.path()).unwrap()), [1, 3]);
+        history.add(&entry(3)).unwrap();
+        assert_eq!(queries(history.past().unwrap(), usize::MAX), [1, 3]);
     }
 }

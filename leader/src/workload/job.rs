@@ -66,7 +66,10 @@ impl Workload {
                 plans: Vec::new(),
             }),
         });
-        self.running.lock().insert(query, Arc::clone(&job));
+        self.statements
+            .lock()
+            .running
+            .insert(query, Arc::clone(&job));
         Recording {
             job,
             workload: Arc::clone(self),
@@ -239,10 +242,10 @@ impl Drop for Recording {
             ..state.entry.clone()
         };
         drop(state);
-        let mut running = self.workload.running.lock();
-        running.remove(&entry.query);
-        if let Err(error) = self.workload.history.add(entry) {
-            tracing::warn!(%error, "a statement is missing from the stored history");
+        let mut statements = self.workload.statements.lock();
+        statements.running.remove(&entry.query);
+        if let Err(error) = statements.history.add(&entry) {
+            tracing::warn!(%error, "a statement is missing from the history");
         }
     }
 }

@@ -24,27 +24,47 @@ pub use self::sessions::{Presence, Sessions, check_signals};
 pub struct Workload {
     pub sessions: Arc<Sessions>,
     queues: Queues,
-    /// Taken before the history's own lock, so that a statement is always in exactly one of them.
-    running: Mutex<BTreeMap<QueryId, Arc<Job>>>,
+    /// Under one lock, so that a statement is always either running or in the history.
+    statements: Mutex<Statements>,
+}
+
+struct Statements {
+    running: BTreeMap<QueryId, Arc<Job>>,
     history: History,
 }
 
 impl Workload {
     /// The history is kept in `dir`.
-    pub fn open(dir: &Path, config: WlmConfig) -> Result<Arc<Self>> {
-        Ok(Arc::new(Self {
+    pub fn new(dir: &Path, config: WlmConfig) -> Arc<Self> {
+        Arc::new(Self {
             sessions: Arc::default(),
             queues: Queues::new(config),
-            running: Mutex::default(),
-            history: History::open(dir)?,
-        }))
+            statements: Mutex::new(Statements {
+                running: BTreeMap::new(),
+                history: History::in_dir(dir),
+            }),
+        })
     }
 
-    /// Those that have ended, oldest first, and then the others as they stand.
-    pub fn statements(&self) -> Vec<Arc<Entry>> {
-        let running = self.running.lock();
-        let mut entries = self.history.entries();
-        entries.extend(running.values().map(|job| Arc::new(job.entry())));
-        entries
+    /// As they stand.
+    pub fn running(&self) -> Vec<Entry> {
+        self.statements.lock().running_entries()
+    }
+
+    /// The last `ended` of those that have ended, oldest first, and then the running ones.
+    pub fn statements(&self, ended: usize) -> Result<Vec<Entry>> {
+        let (past, running) = {
+            let statements = self.statements.lock();
+            (statements.history.past()?, statements.running_entries())
+        };
+        let mut entries = past.last(ended)?;
+        entries.extend(running);
+        Ok(entries)
+    }
+}
+
+impl Statements {
+    fn running_entries(&self) -> Vec<Entry> {
+        self.running.values().map(|job| job.entry()).collect()
     }
 }
