@@ -71,13 +71,15 @@ impl Round {
     }
 }
 
+/// The product of two values that fit in 64 bits. It is at most 2^126, which has 38 digits.
+#[inline]
+pub fn narrow_product(a: i128, b: i128) -> i128 {
+    i128::from(a as i64) * i128::from(b as i64)
+}
+
 /// The products, or `None` if one has more than 38 digits.
 pub fn multiply(left: &Decimal128Array, right: &Decimal128Array) -> Option<Decimal128Array> {
-    // The product of two 64-bit values is at most 2^126, which has 38 digits.
-    let narrow = |a: i128, b: i128| {
-        let product = i128::from(a as i64) * i128::from(b as i64);
-        (product, !(fits_64_bits(a) & fits_64_bits(b)))
-    };
+    let narrow = |a, b| (narrow_product(a, b), !(fits_64_bits(a) & fits_64_bits(b)));
     let wide = |a: i128, b| within_38_digits(a.overflowing_mul(b));
     kernel::zip(left, right, narrow).or_else(|| kernel::zip(left, right, wide))
 }

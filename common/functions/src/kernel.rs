@@ -76,16 +76,12 @@ pub fn is_valid(nulls: Option<&NullBuffer>, row: usize) -> bool {
 }
 
 #[inline]
-fn fill<T: Copy + Default>(
-    rows: usize,
-    results: impl Iterator<Item = (T, bool)>,
-) -> (Vec<T>, bool) {
-    let mut values = vec![T::default(); rows];
+fn fill<T>(results: impl Iterator<Item = (T, bool)>) -> (Vec<T>, bool) {
     let mut any_failed = false;
-    for (slot, (value, failed)) in values.iter_mut().zip(results) {
-        *slot = value;
+    let values = Vec::from_iter(results.map(|(value, failed)| {
         any_failed |= failed;
-    }
+        value
+    }));
     (values, any_failed)
 }
 
@@ -95,7 +91,7 @@ pub fn map<A: ArrowPrimitiveType, O: ArrowPrimitiveType>(
     array: &PrimitiveArray<A>,
     op: impl Fn(A::Native) -> (O::Native, bool),
 ) -> Option<PrimitiveArray<O>> {
-    let (values, suspect) = fill(array.len(), array.values().iter().map(|&a| op(a)));
+    let (values, suspect) = fill(array.values().iter().map(|&a| op(a)));
     let failed = suspect && array.iter().flatten().any(|a| op(a).1);
     (!failed).then(|| PrimitiveArray::new(values.into(), array.nulls().cloned()))
 }
@@ -110,9 +106,9 @@ pub fn zip<T: ArrowPrimitiveType>(
     let nulls = any_null([left as &dyn Array, right], rows);
     let (left, right) = (&left.values()[..], &right.values()[..]);
     let (values, suspect) = match (left, right) {
-        (&[a], _) => fill(rows, right.iter().map(|&b| op(a, b))),
-        (_, &[b]) => fill(rows, left.iter().map(|&a| op(a, b))),
-        _ => fill(rows, left.iter().zip(right).map(|(&a, &b)| op(a, b))),
+        (&[a], _) => fill(right.iter().map(|&b| op(a, b))),
+        (_, &[b]) => fill(left.iter().map(|&a| op(a, b))),
+        _ => fill(left.iter().zip(right).map(|(&a, &b)| op(a, b))),
     };
     let fails = |row| {
         let (a, b) = (position(left.len(), row), position(right.len(), row));

@@ -6,15 +6,14 @@ use datafusion::error::Result;
 use datafusion::logical_expr::{EmitTo, GroupsAccumulator};
 
 use super::Spec;
+use super::small::{self, FEW_GROUPS};
 use super::total::{Addend, Total, column, read_input, read_state, write_state};
-
-/// With few groups, each addition would wait for the one before. So each has this many totals.
-const LANES: usize = 4;
-const FEW_GROUPS: usize = 64;
 
 pub struct Groups<A> {
     spec: Spec,
     totals: Vec<Total<A>>,
+    /// Whether all values so far have suited [`small::sums`].
+    is_small: bool,
 }
 
 impl<A> Groups<A> {
@@ -22,6 +21,7 @@ impl<A> Groups<A> {
         Self {
             spec,
             totals: Vec::new(),
+            is_small: spec.is_exact(),
         }
     }
 }
@@ -45,18 +45,19 @@ impl<A: Addend> GroupsAccumulator for Groups<A> {
     ) -> Result<()> {
         self.totals.resize(group_count, Total::default());
         let (totals, filter) = (self.totals.as_mut_slice(), passing(filter));
-        if group_count > FEW_GROUPS || !self.spec.is_exact() {
-            let add = move |row: usize, value| totals[groups[row]].add(Total::of(value));
-            return Ok(read_input(args, filter.as_ref(), self.spec, add)?);
+        let values = column(args, 0)?;
+        let has_gaps = filter.is_some() || values.null_count() > 0;
+        if self.is_small && group_count <= FEW_GROUPS && !has_gaps {
+            if let Some(sums) = small::sums(values, groups) {
+                for (total, (sum, count)) in totals.iter_mut().zip(sums) {
+                    total.add(Total::of_rows(A::from_small(sum), count));
+                }
+                return Ok(());
+            }
+            self.is_small = false;
         }
-        let mut lanes = [[Total::default(); LANES]; FEW_GROUPS];
-        read_input(args, filter.as_ref(), self.spec, |row, value| {
-            lanes[groups[row]][row % LANES].add(Total::of(value));
-        })?;
-        for (total, lanes) in totals.iter_mut().zip(lanes) {
-            lanes.into_iter().for_each(|lane| total.add(lane));
-        }
-        Ok(())
+        let add = move |row: usize, value| totals[groups[row]].add(Total::of(value));
+        Ok(read_input(args, filter.as_ref(), self.spec, add)?)
     }
 
     fn merge_batch(

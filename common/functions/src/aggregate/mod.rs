@@ -12,6 +12,7 @@ mod list;
 mod moments;
 mod percentile;
 mod ranges;
+mod small;
 mod sum;
 #[cfg(test)]
 mod tests;

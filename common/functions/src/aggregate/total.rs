@@ -22,6 +22,8 @@ use crate::{calendar, decimal};
 pub trait Addend: ArrowNativeType {
     type Arrow: ArrowPrimitiveType<Native = Self>;
 
+    fn from_small(value: i64) -> Self;
+
     /// The sum, and the number of times that it wrapped around.
     fn plus(self, other: Self) -> (Self, i64);
 
@@ -43,10 +45,15 @@ pub struct Total<A> {
 impl<A: Addend> Total<A> {
     #[inline]
     pub fn of(value: A) -> Self {
+        Self::of_rows(value, 1)
+    }
+
+    #[inline]
+    pub fn of_rows(sum: A, count: i64) -> Self {
         Self {
-            sum: value,
+            sum,
             wraps: 0,
-            count: 1,
+            count,
         }
     }
 
@@ -152,6 +159,10 @@ fn empty_totals<A>(totals: &[Total<A>]) -> Option<NullBuffer> {
 impl Addend for i128 {
     type Arrow = Decimal128Type;
 
+    fn from_small(value: i64) -> Self {
+        value.into()
+    }
+
     #[inline]
     fn plus(self, other: Self) -> (Self, i64) {
         match self.overflowing_add(other) {
@@ -232,6 +243,10 @@ fn finish_intervals(totals: &[Total<i128>], kind: Kind) -> Result<ArrayRef> {
 
 impl Addend for f64 {
     type Arrow = Float64Type;
+
+    fn from_small(value: i64) -> Self {
+        value as Self
+    }
 
     #[inline]
     fn plus(self, other: Self) -> (Self, i64) {

@@ -9,9 +9,11 @@ use slipher_common::{Result, SqlError};
 
 use super::{Op, Operation};
 use crate::cast::convert;
-use crate::decimal::{self, power_of_ten, result_overflow, within_38_digits};
+use crate::decimal::{self, narrow_product, power_of_ten, result_overflow, within_38_digits};
 use crate::kernel::{try_zip, zip};
 use crate::types::{division_by_zero, out_of_range};
+
+const DIGITS_IN_64_BITS: u8 = i64::MAX.ilog10() as u8;
 
 pub fn apply(operation: Operation, left: &ArrayRef, right: &ArrayRef) -> Result<ArrayRef> {
     let Operation { op, result, .. } = operation;
@@ -114,6 +116,9 @@ fn decimals(
                 (false, false) => zip(left, right, |a, b| within_38_digits(a.overflowing_sub(b))),
             }
             .ok_or_else(result_overflow)
+        }
+        Op::Multiply if left.precision().max(right.precision()) <= DIGITS_IN_64_BITS => {
+            zip(left, right, |a, b| (narrow_product(a, b), false)).ok_or_else(result_overflow)
         }
         Op::Multiply => decimal::multiply(left, right).ok_or_else(result_overflow),
         Op::Divide => divide(left, right, precision, scale),
