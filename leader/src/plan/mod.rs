@@ -112,6 +112,23 @@ struct Request {
     key_filters: Vec<Wanted>,
 }
 
+fn beneath_renaming(plan: &LogicalPlan) -> &LogicalPlan {
+    let LogicalPlan::Projection(Projection { expr, input, .. }) = plan else {
+        return plan;
+    };
+    let positions = expr.iter().map(|expr| {
+        let renamed = match expr {
+            Expr::Alias(alias) => &alias.expr,
+            other => other,
+        };
+        input.schema().maybe_index_of_column(renamed.try_as_col()?)
+    });
+    match positions.eq((0..input.schema().fields().len()).map(Some)) {
+        true => beneath_renaming(input),
+        false => plan,
+    }
+}
+
 impl Placed {
     /// Adds an operator that leaves each row where it is.
     fn then(self, operator: impl FnOnce(Exec) -> Result<Exec>) -> Result<Self> {
@@ -149,7 +166,9 @@ impl<'a> Planner<'a> {
         }
     }
 
+    /// The batches have the columns of `plan`, but not always their names.
     pub fn query(mut self, plan: &LogicalPlan) -> Result<Plan, SqlError> {
+        let plan = beneath_renaming(plan);
         let mut placed = self.place(plan, Request::default())?;
         if placed.location != Location::OnePlace {
             placed = self.gather(placed)?;
