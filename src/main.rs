@@ -66,6 +66,7 @@ fn run(command: Command) -> Result<ExitCode> {
         Command::Start(_) | Command::Leader(_) | Command::Compute(_) => "warn,slipher=info",
         Command::Sql(_) | Command::Demo(_) => "warn",
     });
+    refuse_huge_pages();
     // Tests inject faults through the FAILPOINTS variable. A release build never reads it.
     let _fail_points = cfg!(debug_assertions).then(fail::FailScenario::setup);
     let runtime = tokio::runtime::Builder::new_multi_thread()
@@ -85,6 +86,15 @@ fn run(command: Command) -> Result<ExitCode> {
     // dropping it task by task could end a stream in a way that looks complete.
     std::mem::forget((runtime, _fail_points));
     outcome
+}
+
+/// Linux fills out any huge page of which a part is in use. It would thus bring back, little by
+/// little, the memory that the allocator has returned.
+fn refuse_huge_pages() {
+    #[cfg(target_os = "linux")]
+    if let Err(error) = nix::sys::prctl::set_thp_disable(true) {
+        tracing::debug!(%error, "huge pages stay on");
+    }
 }
 
 fn init_logs(default_filter: &str) {
