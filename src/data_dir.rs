@@ -23,6 +23,7 @@ pub struct Flags {
     pub s3_dir: Option<PathBuf>,
     pub memory: Option<usize>,
     pub wlm: Option<PathBuf>,
+    pub maintenance_delay: Option<u32>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -98,6 +99,7 @@ impl DataDir {
                 .map(std::path::absolute)
                 .transpose()?
                 .or(known.wlm),
+            maintenance_delay: given.maintenance_delay.or(known.maintenance_delay),
         };
         Ok(Self {
             path: path.canonicalize()?,

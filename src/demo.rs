@@ -73,6 +73,7 @@ pub async fn run(args: DemoArgs) -> Result<ExitCode> {
         import_dir: Some(import_dir.clone()),
         s3_dir: None,
         wlm: None,
+        maintenance_delay: None,
         memory: None,
         password: None,
     })

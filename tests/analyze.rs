@@ -57,7 +57,7 @@ async fn a_table_that_has_changed_little_is_skipped() {
         ("SET analyze_threshold_percent TO 101", "22023"),
         ("ANALYZE missing", "42P01"),
         ("ANALYZE t (missing)", "42703"),
-        ("ANALYZE COMPRESSION t", "0A000"),
+        ("ANALYZE COMPRESSION t (missing)", "42703"),
     ] {
         assert_eq!(session.code(sql).await, code, "{sql}");
     }

@@ -5,6 +5,7 @@
 
 #![allow(clippy::unwrap_used, reason = "a panic is how a test's helper fails")]
 
+mod advisor;
 mod analyze;
 mod benchmarks;
 mod cancel;
@@ -12,8 +13,10 @@ mod commands;
 mod concurrency;
 mod copy;
 mod dimensions;
+mod encodings;
 mod explain;
 mod faults;
+mod formats;
 mod history;
 mod keys;
 mod limits;
@@ -25,6 +28,7 @@ mod processes;
 mod queues;
 mod recovery;
 mod result_cache;
+mod rewrites;
 mod scripts;
 mod spilling;
 mod statements;
@@ -32,4 +36,5 @@ mod support;
 mod transactions;
 mod twins;
 mod undo;
+mod upkeep;
 mod wire;

@@ -109,3 +109,32 @@ async fn a_sort_key_range_reads_under_a_twentieth_of_the_zones() {
     assert!(read + skipped >= ROWS / 8_192, "{plan}");
     assert!(read > 0 && read * 20 < read + skipped, "{plan}");
 }
+
+#[tokio::test]
+async fn each_column_of_an_interleaved_key_skips_most_zones() {
+    const ROWS: u64 = 1_000_000;
+    let cluster = Cluster::start(Layout::OneProcess { slices: 1 }).await;
+    // Three unrelated orders: of even numbers, of skewed ones, and of strings.
+    let row = |row: u64| {
+        let [even, skewed, text] = [1, 615_949, 797_807].map(|step| row * step % ROWS);
+        format!("{even}|{}|key {text:06}", skewed.pow(3))
+    };
+    let columns = "(a INT, b BIGINT, c VARCHAR) DISTSTYLE EVEN INTERLEAVED SORTKEY (a, b, c)";
+    cluster.create("t", columns, (0..ROWS).map(row)).await;
+    let session = cluster.session().await;
+
+    for low in [0_u64, 310_000, 495_000] {
+        let high = low + 9_999;
+        for test in [
+            format!("a BETWEEN {low} AND {high}"),
+            format!("b BETWEEN {} AND {}", low.pow(3), high.pow(3)),
+            format!("c BETWEEN 'key {low:06}' AND 'key {high:06}'"),
+        ] {
+            let sql = format!("SELECT COUNT(*) FROM t WHERE {test}");
+            assert_eq!(session.row(&sql).await, "10000", "{test}");
+            let plan = session.explain_analyze(&sql).await;
+            let zones = plan.detail("Seq Scan on t", "Zones:");
+            assert!(zones[0] * 2 < zones[1], "{plan}");
+        }
+    }
+}

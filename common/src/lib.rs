@@ -2,6 +2,7 @@
 //! the distribution hash, and the specs of the plan nodes that cross the wire.
 
 pub mod distribution;
+pub mod encoding;
 pub mod error;
 pub mod files;
 pub mod function;

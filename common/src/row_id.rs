@@ -32,6 +32,15 @@ impl RowId {
         }
     }
 
+    /// Where a rewrite notes the id that each row had before.
+    pub fn origin_column() -> Column {
+        Column {
+            id: ColumnId(0),
+            name: "origin".to_owned(),
+            ..Self::column()
+        }
+    }
+
     /// The id of the first of a segment's `rows`. `slice` is `None` if every node holds it.
     pub fn first(slice: Option<SliceId>, segment: u32, rows: u64) -> Result<Self> {
         if segment >> SEGMENT_BITS != 0 || rows >> ROW_BITS != 0 {

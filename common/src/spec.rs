@@ -9,10 +9,11 @@ use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::ids::{Epoch, KeyFilterId, QueryId, SequenceId, SliceId};
+use crate::encoding::ColumnEncoding;
+use crate::ids::{Epoch, KeyFilterId, QueryId, SequenceId, SliceId, TableId};
 use crate::stats::ColumnStats;
 use crate::table::{Column, ColumnSource, DeleteBitmap, Progression, SegmentFile};
-use crate::{Result, SqlError};
+use crate::{Result, SqlError, SqlState};
 
 /// Reads a table. Its filters travel beside it, as expressions over `columns`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -53,6 +54,8 @@ pub struct SegmentRead {
     pub file: SegmentFile,
     /// A row that is in any of these is gone.
     pub deletes: Vec<DeleteBitmap>,
+    /// Read the rows that are gone, and not the others.
+    pub is_inverted: bool,
     /// The segment's place in the table, for row ids.
     pub position: u32,
     /// A position in [`ScanSpec::sources`].
@@ -60,6 +63,32 @@ pub struct SegmentRead {
     pub part: u16,
     pub parts: u16,
 }
+
+/// Lists the blocks of one table, as rows of [`BLOCK_COLUMNS`].
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct BlocksSpec {
+    pub table: TableId,
+    /// Of all the table's columns. Each slice lists the segments of which it has the first part.
+    pub scan: ScanSpec,
+    /// By position, whether a segment is outside the table's sorted region.
+    pub unsorted: Vec<bool>,
+}
+
+/// All are BIGINTs. `shared` is 1 for a block that every node holds.
+pub const BLOCK_COLUMNS: [&str; 12] = [
+    "slice",
+    "tbl",
+    "col",
+    "blocknum",
+    "num_values",
+    "minvalue",
+    "maxvalue",
+    "file_offset",
+    "unsorted",
+    "shared",
+    "raw_bytes",
+    "stored_bytes",
+];
 
 /// Sorts each slice's input into new segments. Each slice's only output is a [`WriteReport`].
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -69,8 +98,13 @@ pub struct WriteSpec {
     pub query: QueryId,
     /// The table's columns, in the input's order.
     pub columns: Vec<Column>,
+    /// For each of `columns`. `None` asks for a choice for each block.
+    pub encodings: Vec<Option<ColumnEncoding>>,
     /// Positions in `columns`.
     pub sort_key: Vec<usize>,
+    pub is_interleaved: bool,
+    /// Whether the input has one more column, with the id that each row has had until now.
+    pub has_origins: bool,
     /// Every node gets the same batches, in one partition, and must write the same bytes.
     pub replicated: bool,
     /// If the input has been through a [`MarkSpec`], the table's segments by position.
@@ -110,8 +144,17 @@ pub struct DeleteTarget {
     pub replicated: bool,
     /// Its bitmaps in the statement's snapshot.
     pub seen: Vec<DeleteBitmap>,
-    /// Those that other transactions have committed since. `None` if they left no row at all.
-    pub unseen: Option<Vec<DeleteBitmap>>,
+    /// Those that other transactions have committed since.
+    pub unseen: Vec<DeleteBitmap>,
+}
+
+pub fn concurrent_update(table_name: &str) -> SqlError {
+    let message = "could not serialize access due to concurrent update";
+    SqlError::new(SqlState::SerializationFailure, message)
+        .detail(format!(
+            "Another transaction changed a row of \"{table_name}\" after this one took its snapshot."
+        ))
+        .hint("Run the transaction again.")
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -129,6 +172,9 @@ pub struct DeleteReport {
 pub struct WriteReport {
     pub slice: SliceId,
     pub files: Vec<SegmentFile>,
+    /// Under [`WriteSpec::has_origins`], a file for each of `files` with the same rows in the same
+    /// order, whose one column is [`crate::row_id::RowId::origin_column`].
+    pub origins: Vec<SegmentFile>,
     /// For each of [`WriteSpec::columns`]; empty if no row was written.
     pub stats: Vec<ColumnStats>,
     pub deletes: Vec<DeleteReport>,
@@ -140,6 +186,12 @@ impl Report for WriteReport {}
 
 /// What ANALYZE has found in some rows, by column.
 impl Report for Vec<ColumnStats> {}
+
+/// By column, the bytes that some rows take under each of [`ColumnEncoding::all_for`] its type.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct TrialReport(pub Vec<Vec<u64>>);
+
+impl Report for TrialReport {}
 
 /// What an operator yields in the place of a table's rows: one row for each report.
 pub trait Report: Serialize + DeserializeOwned {

@@ -17,6 +17,7 @@ mod workload;
 
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
 use slipher_common::Result;
 use slipher_common::files::FileAccess;
@@ -44,6 +45,8 @@ pub struct LeaderOptions<'a> {
     /// For the operators that the leader runs itself.
     pub memory_bytes: usize,
     pub wlm: WlmConfig,
+    /// How long a table that needs upkeep waits for it.
+    pub maintenance_delay: Duration,
     /// Becomes the superuser's password if it has none.
     pub password: Option<&'a str>,
 }
@@ -51,6 +54,7 @@ pub struct LeaderOptions<'a> {
 #[derive(Clone)]
 pub struct Leader {
     warehouse: Arc<Warehouse>,
+    maintenance_delay: Duration,
 }
 
 impl Leader {
@@ -67,10 +71,12 @@ impl Leader {
             cluster: Cluster::new(Arc::clone(&catalog), peers, budget),
             catalog,
             files: options.files,
+            rewriters: Default::default(),
             workload: Workload::new(options.dir, options.wlm),
         };
         let leader = Self {
             warehouse: Arc::new(warehouse),
+            maintenance_delay: options.maintenance_delay,
         };
         if let Some(password) = options.password.filter(|_| !leader.has_password()) {
             let change = Change::SetVerifier {
@@ -117,6 +123,7 @@ impl Leader {
         tokio::select! {
             () = slipher_protocol::serve(listener, port, shutdown) => {}
             () = self.warehouse.cluster.collect_garbage() => {}
+            () = session::keep_tables(Arc::clone(&self.warehouse), self.maintenance_delay) => {}
         }
     }
 }

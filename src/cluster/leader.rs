@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::memory::{self, MemoryArgs};
 use super::{
-    DEFAULT_DATA, DEFAULT_LISTEN, PathArgs, announce, cluster_network, listen, node_count,
+    DEFAULT_DATA, DEFAULT_LISTEN, LeadingArgs, announce, cluster_network, listen, node_count,
     open_leader, required, secret, stop_signal, url,
 };
 use crate::data_dir::{DataDir, Flags};
@@ -30,7 +30,7 @@ pub struct LeaderArgs {
     #[arg(long, env = "SLIPHER_NODES", value_name = "N", value_parser = node_count())]
     nodes: Option<u16>,
     #[command(flatten)]
-    paths: PathArgs,
+    leading: LeadingArgs,
     #[command(flatten)]
     budget: MemoryArgs,
 }
@@ -42,9 +42,10 @@ pub async fn leader(args: LeaderArgs) -> Result<ExitCode> {
         nodes: args.nodes,
         listen: args.listen,
         cluster_listen: args.cluster_listen,
-        import_dir: args.paths.import_dir,
-        s3_dir: args.paths.s3_dir,
-        wlm: args.paths.wlm,
+        import_dir: args.leading.import_dir,
+        s3_dir: args.leading.s3_dir,
+        wlm: args.leading.wlm,
+        maintenance_delay: args.leading.maintenance_delay,
         memory: args.budget.memory,
         ..Flags::default()
     };

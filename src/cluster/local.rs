@@ -13,7 +13,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::memory::{self, MemoryArgs};
 use super::{
-    DEFAULT_DATA, DEFAULT_LISTEN, PathArgs, announce, cores, listen, node_count, open_leader,
+    DEFAULT_DATA, DEFAULT_LISTEN, LeadingArgs, announce, cores, listen, node_count, open_leader,
     secret, slice_count, stop_signal, url,
 };
 use crate::STACK_BYTES;
@@ -34,7 +34,7 @@ pub struct StartArgs {
     #[arg(long, env = "SLIPHER_SLICES", value_name = "S", value_parser = slice_count())]
     slices: Option<u16>,
     #[command(flatten)]
-    paths: PathArgs,
+    leading: LeadingArgs,
     #[command(flatten)]
     budget: MemoryArgs,
 }
@@ -46,9 +46,10 @@ pub async fn start(args: StartArgs) -> Result<ExitCode> {
         listen: args.listen,
         nodes: args.nodes,
         slices: args.slices,
-        import_dir: args.paths.import_dir,
-        s3_dir: args.paths.s3_dir,
-        wlm: args.paths.wlm,
+        import_dir: args.leading.import_dir,
+        s3_dir: args.leading.s3_dir,
+        wlm: args.leading.wlm,
+        maintenance_delay: args.leading.maintenance_delay,
         memory: args.budget.memory,
         password: secret("SLIPHER_PASSWORD"),
     })
@@ -68,6 +69,7 @@ pub struct LocalOptions {
     pub import_dir: Option<PathBuf>,
     pub s3_dir: Option<PathBuf>,
     pub wlm: Option<PathBuf>,
+    pub maintenance_delay: Option<u32>,
     pub memory: Option<usize>,
     pub password: Option<String>,
 }
@@ -91,6 +93,7 @@ impl LocalCluster {
             import_dir,
             s3_dir,
             wlm,
+            maintenance_delay,
             memory,
             password,
         } = options;
@@ -101,6 +104,7 @@ impl LocalCluster {
             import_dir,
             s3_dir,
             wlm,
+            maintenance_delay,
             memory,
             ..Flags::default()
         };

@@ -9,6 +9,7 @@ use std::io::Write;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use clap::builder::RangedI64ValueParser;
@@ -26,10 +27,11 @@ use crate::data_dir::DataDir;
 
 const DEFAULT_DATA: &str = "slipher-data";
 const DEFAULT_LISTEN: &str = "127.0.0.1:5439";
+const DEFAULT_MAINTENANCE_DELAY_SECONDS: u32 = 10;
 
-/// What a leader reads. Every node must see the folders at the same path.
+/// What only a leader is told. Every node must see the folders at the same path.
 #[derive(clap::Args)]
-struct PathArgs {
+struct LeadingArgs {
     /// The only folder that COPY FROM '/path' may read
     #[arg(long, env = "SLIPHER_IMPORT_DIR", value_name = "DIR")]
     import_dir: Option<PathBuf>,
@@ -39,6 +41,9 @@ struct PathArgs {
     /// The query queues, as JSON [default: one of five slots, and a fast lane]
     #[arg(long, env = "SLIPHER_WLM", value_name = "FILE")]
     wlm: Option<PathBuf>,
+    /// How long a table that needs merging, purging or analyzing waits for it [default: 10]
+    #[arg(long, env = "SLIPHER_MAINTENANCE_DELAY", value_name = "SECONDS")]
+    maintenance_delay: Option<u32>,
 }
 
 fn node_count() -> RangedI64ValueParser<u16> {
@@ -95,6 +100,7 @@ async fn open_leader(
         "the catalog in \"{}\" is missing",
         dir.display()
     );
+    let delay = (data.flags.maintenance_delay).unwrap_or(DEFAULT_MAINTENANCE_DELAY_SECONDS);
     let options = LeaderOptions {
         dir: &dir,
         nodes: required(&data.flags.nodes, "nodes")?,
@@ -105,6 +111,7 @@ async fn open_leader(
         },
         memory_bytes,
         wlm: (data.flags.wlm.as_deref().map(read_wlm).transpose()?).unwrap_or_default(),
+        maintenance_delay: Duration::from_secs(delay.into()),
         password,
     };
     Ok(Leader::open(options, peers).await?)

@@ -9,6 +9,8 @@ use super::{ANY_PORT, Process, Scratch, Session};
 
 pub const SECRET: &str = "a secret that only the tests know";
 
+const MAINTENANCE_DELAY: &str = "SLIPHER_MAINTENANCE_DELAY";
+
 /// The compute nodes of [`Layout::Processes`].
 pub const NODES: usize = 3;
 
@@ -59,7 +61,18 @@ impl Cluster {
         Self::start_in(scratch, layout).await
     }
 
-    async fn start_in(scratch: Scratch, layout: Layout) -> Self {
+    /// With upkeep as soon as a table needs it. Other clusters put it off beyond any test's end.
+    pub async fn with_upkeep(layout: Layout) -> Self {
+        let mut scratch = Scratch::new();
+        scratch.settings.push((MAINTENANCE_DELAY, "0".to_owned()));
+        Self::start_in(scratch, layout).await
+    }
+
+    /// On whatever data the scratch folder has in `leader/`.
+    pub async fn start_in(mut scratch: Scratch, layout: Layout) -> Self {
+        scratch
+            .settings
+            .insert(0, (MAINTENANCE_DELAY, "86400".to_owned()));
         for folder in ["import", "s3"] {
             fs::create_dir(scratch.path(folder)).unwrap();
         }

@@ -25,11 +25,19 @@ impl Plan {
 
     /// The bytes that crossed between nodes in all steps together.
     pub fn bytes_moved(&self) -> u64 {
-        self.lines
+        self.total("Moved:")
+    }
+
+    pub fn zones_read(&self) -> u64 {
+        self.total("Zones:")
+    }
+
+    fn total(&self, label: &str) -> u64 {
+        let numbers = self
+            .lines
             .iter()
-            .filter_map(|line| numbers_after("Moved:", line))
-            .flatten()
-            .sum()
+            .filter_map(|line| numbers_after(label, line));
+        numbers.map(|numbers| numbers[0]).sum()
     }
 }
 

@@ -15,7 +15,9 @@ use futures::StreamExt;
 use serde::{Deserialize, Serialize};
 use slipher_common::ids::{QueryId, SliceId};
 use slipher_common::load::LoadSpec;
-use slipher_common::spec::{IdentitySpec, KeyFilterSource, MarkSpec, ScanSpec, WriteSpec};
+use slipher_common::spec::{
+    BlocksSpec, IdentitySpec, KeyFilterSource, MarkSpec, ScanSpec, WriteSpec,
+};
 use slipher_common::stream::{task_context, unordered};
 use slipher_common::types::SqlType;
 use slipher_common::unnest::Iteration;
@@ -29,6 +31,7 @@ use crate::window;
 pub enum Spec {
     /// The expressions are its filters.
     Scan(ScanSpec),
+    Blocks(Vec<BlocksSpec>),
     Load(LoadSpec),
     Write(WriteSpec),
     /// Adds a column that holds `tokens[slice]` for the slice where each row belongs: by the
@@ -46,6 +49,8 @@ pub enum Spec {
     Identity(IdentitySpec),
     /// Reports the statistics of its input, whose columns have these types.
     Analyze(Vec<SqlType>),
+    /// As `Analyze`, but reports the size of its input under every encoding.
+    TryEncodings(Vec<SqlType>),
     /// Passes on a join's build side, and publishes the keys in these columns to the scans.
     BuildKeyFilters(Vec<KeyFilterSource>),
     /// Repeats each row for each item of its column `source`, which gives way to the item and its key.
@@ -171,6 +176,7 @@ impl ExecutionPlan for SpecExec {
     fn name(&self) -> &str {
         match *self.spec {
             Spec::Scan(_) => "Scan",
+            Spec::Blocks(_) => "Blocks",
             Spec::Load(_) => "Load",
             Spec::Write(_) => "Write",
             Spec::Route { .. } => "Route",
@@ -178,6 +184,7 @@ impl ExecutionPlan for SpecExec {
             Spec::Mark(_) => "Mark",
             Spec::Identity(_) => "Identity",
             Spec::Analyze(_) => "Analyze",
+            Spec::TryEncodings(_) => "TryEncodings",
             Spec::BuildKeyFilters(_) => "BuildKeyFilters",
             Spec::Unnest { .. } => "Unnest",
             Spec::Series { .. } => "Series",

@@ -11,9 +11,10 @@ use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use futures::StreamExt;
 use parking_lot::Mutex;
+use slipher_common::ids::KeyFilterId;
 use slipher_common::spec::metric;
 use slipher_memory::Usage;
-use slipher_proto::Profile;
+use slipher_proto::{KeyRange, Profile};
 
 /// Collects one task's profile or, on the leader, the whole query's.
 #[derive(Debug, Default)]
@@ -28,8 +29,17 @@ impl Profiler {
         *self.profile.lock().moved_bytes.entry(stage).or_default() += bytes as u64;
     }
 
+    pub fn add_keys(&self, filter: KeyFilterId, min: i64, max: i64) {
+        let ranges = &mut self.profile.lock().key_ranges;
+        let range = ranges.entry(filter.0).or_insert(KeyRange { min, max });
+        (range.min, range.max) = (range.min.min(min), range.max.max(max));
+    }
+
     /// Adds a task that ran beside the others: counts add up, and the time is the slowest's.
     pub fn merge(&self, task: Profile) {
+        for (filter, KeyRange { min, max }) in task.key_ranges {
+            self.add_keys(KeyFilterId(filter), min, max);
+        }
         let mut profile = self.profile.lock();
         for (stage, bytes) in task.moved_bytes {
             *profile.moved_bytes.entry(stage).or_default() += bytes;
@@ -63,7 +73,7 @@ impl Profiler {
         profile
     }
 
-    pub(crate) fn of(context: &TaskContext) -> Result<Arc<Self>> {
+    pub fn of(context: &TaskContext) -> Result<Arc<Self>> {
         let profiler = context.session_config().get_extension();
         profiler.ok_or_else(|| internal_datafusion_err!("the task has no profiler"))
     }

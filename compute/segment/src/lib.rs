@@ -14,5 +14,5 @@ pub use deletes::{RowSet, append_deletes, read_deletes};
 pub use encoding::{Encoding, Rows};
 pub use segment::{
     Block, BlockEntry, Bounds, ColumnIndex, MAX_BLOCK_BYTES, MAX_ZONE_ROWS, OrderKey, Segment,
-    SegmentWriter, statistics,
+    SegmentWriter, statistics, trial_sizes,
 };

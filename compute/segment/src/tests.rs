@@ -1,5 +1,7 @@
 //! Seeded round trips of every type and encoding, and what damage does to them.
 
+mod named;
+
 use std::collections::HashSet;
 use std::sync::Arc;
 
@@ -12,13 +14,14 @@ use arrow::datatypes::DataType;
 use rand::rngs::StdRng;
 use rand::seq::{IndexedRandom, SliceRandom};
 use rand::{Rng, SeedableRng};
+use slipher_common::encoding::ColumnEncoding;
 use slipher_common::ids::{ColumnId, FileId};
 use slipher_common::stats::ColumnStats;
 use slipher_common::table::{Column, SegmentFile};
 use slipher_common::types::SqlType;
 use slipher_common::{Result, SqlState};
 
-use crate::segment::Kind;
+use crate::segment::{Kind, inflate};
 use crate::*;
 
 const NAME: &str = "1-2-3-4.seg";
@@ -43,6 +46,15 @@ struct Stored {
 
 impl Stored {
     fn new(sql_type: SqlType, array: &ArrayRef, order: Option<Vec<u32>>) -> Self {
+        Self::encoded(sql_type, None, array, order)
+    }
+
+    fn encoded(
+        sql_type: SqlType,
+        encoding: Option<ColumnEncoding>,
+        array: &ArrayRef,
+        order: Option<Vec<u32>>,
+    ) -> Self {
         let column = Column {
             id: ColumnId(7),
             name: "c".into(),
@@ -53,8 +65,9 @@ impl Stored {
         let cut = array.len() / 3;
         let batches = [batch.slice(0, cut), batch.slice(cut, array.len() - cut)];
         let mut bytes = Vec::new();
-        let mut writer = SegmentWriter::new(&mut bytes, file_id(), &batches, order).unwrap();
-        let stats = writer.write_column(0, &column).unwrap();
+        let mut writer =
+            SegmentWriter::new(&mut bytes, file_id(), &batches, order, MAX_ZONE_ROWS).unwrap();
+        let stats = writer.write_column(0, &column, encoding).unwrap();
         let file = writer.finish().unwrap();
         Self {
             column,
@@ -164,6 +177,15 @@ fn samples(rows: usize, null_share: f64, rng: &mut StdRng) -> Vec<(SqlType, Enco
         sample!(Integer, FrameOfReference, Int64Array, |_| i64::from(
             rng.random::<i32>()
         )),
+        sample!(
+            BigInt,
+            Patched,
+            Int64Array,
+            |_| match rng.random_range(0..100) {
+                0 => rng.random(),
+                _ => rng.random_range(-9000..9000i64),
+            }
+        ),
         sample!(Date, RunLength, Int64Array, |row| row / 300 - 5),
         sample!(BigInt, Plain, Int64Array, |_| rng.random::<i64>()),
         sample!(BigInt, Dictionary, Int64Array, |_| *[
@@ -220,7 +242,7 @@ fn every_type_and_encoding_round_trips() {
         assert_eq!(found, encoding, "{sql_type}");
         seen.insert(found as u8);
     }
-    assert_eq!(seen, (0..=8).collect());
+    assert_eq!(seen, (0..=9).collect());
 }
 
 #[test]
@@ -292,8 +314,10 @@ fn long_strings_shorten_zones_so_that_blocks_fit() {
     for (position, (sql_type, _, array)) in columns.iter().enumerate() {
         let mut stored = Stored::new(*sql_type, &array.slice(0, 1), None);
         stored.bytes.clear();
-        let mut writer = SegmentWriter::new(&mut stored.bytes, file_id(), &batches, None).unwrap();
-        stored.stats = writer.write_column(position, &stored.column).unwrap();
+        let mut writer =
+            SegmentWriter::new(&mut stored.bytes, file_id(), &batches, None, MAX_ZONE_ROWS)
+                .unwrap();
+        stored.stats = writer.write_column(position, &stored.column, None).unwrap();
         stored.file = writer.finish().unwrap();
         assert_eq!(stored.open().unwrap().0.zones(), 3);
         stored.assert_holds(array, rng);
@@ -438,12 +462,25 @@ fn any_damage_to_a_file_is_an_error_that_names_it() {
 fn a_block_that_parses_gives_all_its_rows() {
     const ROWS: usize = 1024;
     let rng = &mut StdRng::seed_from_u64(7);
-    for (sql_type, _, array) in samples(ROWS, 0.0, rng) {
-        let stored = Stored::new(sql_type, &array, None);
+    let cases = samples(ROWS, 0.0, rng)
+        .into_iter()
+        .flat_map(|(sql_type, _, array)| {
+            let encodings = ColumnEncoding::all_for(sql_type).map(Some).chain([None]);
+            encodings
+                .map(move |encoding| (sql_type, Stored::encoded(sql_type, encoding, &array, None)))
+        });
+    for (sql_type, stored) in cases {
         let entry = stored.open().unwrap().1.blocks()[0];
-        let mut sound = stored.bytes[..entry.stored_bytes as usize].to_vec();
+        let on_disk = stored.bytes[..entry.stored_bytes as usize].to_vec();
+        let sound = inflate(on_disk.clone(), entry).unwrap();
         if entry.inflated_bytes.is_some() {
-            sound = zstd::decode_all(&sound[..]).unwrap();
+            for _ in 0..20 {
+                let at = rng.random_range(0..on_disk.len());
+                assert!(inflate(on_disk[..at].to_vec(), entry).is_err() || at == 0);
+                let mut bytes = on_disk.clone();
+                bytes[at] = rng.random();
+                assert!(inflate(bytes, entry).map_or(0, |bytes| bytes.len()) <= sound.len());
+            }
         }
         let kind = Kind::of(sql_type);
         let parse =

@@ -1,6 +1,7 @@
 //! The plan nodes that run on slices.
 
 pub mod analyze;
+pub mod blocks;
 pub mod delete;
 pub mod identity;
 pub mod key_filter;

@@ -67,7 +67,10 @@ impl Node {
             epoch: Epoch(1),
             query: QueryId(self.queries.fetch_add(1, Ordering::Relaxed)),
             columns: self.columns.clone(),
+            encodings: vec![None; self.columns.len()],
             sort_key: sort_key.to_vec(),
+            is_interleaved: false,
+            has_origins: false,
             replicated,
             deletes: None,
         };
@@ -103,6 +106,7 @@ pub fn whole(file: &SegmentFile) -> SegmentRead {
     SegmentRead {
         file: *file,
         deletes: Vec::new(),
+        is_inverted: false,
         position: 0,
         sources: 0,
         part: 0,

@@ -19,7 +19,8 @@ use slipher_transport::{Sequences, TaskInput, malformed};
 use tokio::sync::mpsc;
 use tokio::sync::watch;
 
-use crate::operators::analyze::analyze;
+use crate::operators::analyze::{analyze, try_encodings};
+use crate::operators::blocks::blocks;
 use crate::operators::delete::{self, Marks};
 use crate::operators::identity::identity;
 use crate::operators::key_filter::{Courier, KeyFilterBuildExec, KeyFilters};
@@ -182,11 +183,13 @@ impl Operators for NodeOperators {
                 partitions,
                 key_filters,
             )?),
+            Spec::Blocks(tables) => blocks(tables, slices, schema, partitions),
             Spec::Load(spec) => Arc::new(self.load(&spec, partitions)?),
             Spec::Write(spec) => Arc::new(WriteExec::try_new(input()?, spec, slices, marks)?),
             Spec::Mark(spec) => delete::mark(input()?, spec, slices, marks, schema),
             Spec::Identity(spec) => identity(input()?, spec, Arc::clone(&self.sequences), schema),
             Spec::Analyze(types) => analyze(input()?, types),
+            Spec::TryEncodings(types) => try_encodings(input()?, types),
             Spec::BuildKeyFilters(keys) => {
                 let courier = self.courier.clone();
                 Arc::new(KeyFilterBuildExec::try_new(

@@ -2,15 +2,22 @@
 //!
 //! An operator can hold its thread for a long while. So long queries have threads of their own,
 //! which the operating system sets aside whenever a short query or a call needs the core.
+//! Maintenance gives way to both.
 
 use slipher_common::{Result, SqlError};
+use slipher_proto::Lane;
 use tokio::runtime::{Builder, Handle};
+
+/// Leaves a long query a tenth of a core that short ones keep busy.
+const LONG_NICENESS: i32 = 10;
+const BACKGROUND_NICENESS: i32 = 19;
 
 /// For a whole process, however many nodes it has.
 #[derive(Clone)]
 pub struct Lanes {
     short: Handle,
     long: Handle,
+    background: Handle,
 }
 
 impl Lanes {
@@ -28,25 +35,28 @@ impl Lanes {
         };
         Ok(Self {
             short: start("short-queries", || {})?,
-            long: start("long-queries", give_way)?,
+            long: start("long-queries", || give_way(LONG_NICENESS))?,
+            background: start("maintenance", || give_way(BACKGROUND_NICENESS))?,
         })
     }
 
-    pub(super) fn get(&self, is_short: bool) -> Handle {
-        if is_short { &self.short } else { &self.long }.clone()
+    pub(super) fn get(&self, lane: Lane) -> Handle {
+        match lane {
+            Lane::Short => self.short.clone(),
+            Lane::Long => self.long.clone(),
+            Lane::Background => self.background.clone(),
+        }
     }
 }
 
 /// Elsewhere than on Linux, a priority is the whole process's.
-fn give_way() {
-    /// Leaves a long query a tenth of a core that short ones keep busy.
-    const NICENESS: i32 = 10;
+fn give_way(niceness: i32) {
     if cfg!(target_os = "linux") {
         // A thread inherits its maker's priority, so count from the main thread's.
         let lowered = rustix::process::getpriority_process(Some(rustix::process::getpid()))
-            .and_then(|main| rustix::process::setpriority_process(None, main + NICENESS));
+            .and_then(|main| rustix::process::setpriority_process(None, main + niceness));
         if let Err(error) = lowered {
-            tracing::debug!(%error, "long queries keep their priority");
+            tracing::debug!(%error, "a thread keeps its priority");
         }
     }
 }

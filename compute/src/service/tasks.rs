@@ -149,7 +149,7 @@ impl Tasks {
             Arc::clone(&context),
         ));
         let plan = codec::decode(&task.plan, Arc::clone(&operators) as _, &context)?;
-        let lane = self.lanes.get(admission.is_short);
+        let lane = self.lanes.get(admission.lane());
         let stage = Stage::new(&plan, context, exchange_context, lane);
         let _stop_when_dropped = stage.over.clone().drop_guard();
         let meeting = self.stages.at(key);

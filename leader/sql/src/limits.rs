@@ -13,6 +13,7 @@ pub const MAX_STATEMENT_BYTES: usize = 16 << 20;
 pub const MAX_COLUMNS: usize = 1600;
 pub const MAX_IDENTIFIER_BYTES: usize = 127;
 pub const MAX_SORT_KEY_COLUMNS: usize = 400;
+pub const MAX_INTERLEAVED_COLUMNS: usize = 8;
 pub const MAX_PARAMETERS: usize = 65535;
 pub const MAX_FUNCTION_PARAMETERS: usize = 32;
 pub const MAX_ROW_FIELDS: usize = 100;

@@ -14,6 +14,7 @@ use slipher_common::{Result, SqlError, SqlState};
 use super::definition::TableDefinition;
 use super::function::Function;
 use super::namespace::{Database, DatabaseId, Schema, SchemaId};
+use super::rewrite::{Moves, Rewrite};
 use super::snapshot::{NodeRecord, Snapshot};
 use super::table::{Analysis, TableWrite};
 
@@ -47,6 +48,7 @@ pub enum Change {
         cascade: bool,
     },
     Write(TableWrite),
+    Rewrite(Rewrite),
     /// Conflicts with nothing.
     Analyze(Analysis),
     /// Removes all of a table's rows.
@@ -86,6 +88,9 @@ impl Change {
             Self::DropRelations { ids, cascade } => snapshot.drop_relations(ids, *cascade)?,
             Self::Write(write) => {
                 snapshot.change_table(write.table, |table, now| table.write(write, now))?;
+            }
+            Self::Rewrite(rewrite) => {
+                snapshot.change_table(rewrite.table, |table, now| table.rewrite(rewrite, now))?;
             }
             Self::Analyze(analysis) => {
                 if let Some(table) = snapshot.tables.get_mut(&analysis.table) {
@@ -130,8 +135,16 @@ impl Change {
                 | Self::DropDatabase(_)
                 | Self::DropSchema { .. }
                 | Self::DropRelations { .. }
+                | Self::Rewrite(_)
                 | Self::Clear(_)
         )
+    }
+
+    pub(super) fn moves(&self) -> &[Arc<Moves>] {
+        match self {
+            Self::Rewrite(rewrite) => &rewrite.moves,
+            _ => &[],
+        }
     }
 }
 

@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use slipher_common::encoding::ColumnEncoding;
 use slipher_common::ids::{ColumnId, SequenceId, TableId};
 use slipher_common::table::{Column, Constant, Generated, Progression};
 use slipher_common::{Result, SqlError, SqlState};
@@ -30,6 +31,9 @@ pub struct TableDefinition {
     pub next_column: ColumnId,
     pub distribution: Distribution,
     pub sort_key: Vec<ColumnId>,
+    pub sort_style: SortStyle,
+    /// Counts the changes to how its rows are spread, sorted or encoded.
+    pub design: u32,
     pub keys: Vec<Key>,
     pub backup: bool,
     pub comment: Option<String>,
@@ -51,6 +55,8 @@ pub struct TableColumn {
     pub identity: Option<Identity>,
     /// Its value in the rows that were written before it was added.
     pub backfill: Constant,
+    /// `None` leaves the choice to each block.
+    pub encoding: Option<ColumnEncoding>,
     pub comment: Option<String>,
 }
 
@@ -68,6 +74,14 @@ pub enum Distribution {
     Even,
     Key(ColumnId),
     All,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum SortStyle {
+    /// It sorts as a compound key does.
+    Auto,
+    Compound,
+    Interleaved,
 }
 
 /// A constraint. No plan relies on one, so a key that does not hold changes no answer.
@@ -106,6 +120,8 @@ impl TableDefinition {
             next_column: ColumnId(0),
             distribution: Distribution::Auto,
             sort_key: Vec::new(),
+            sort_style: SortStyle::Auto,
+            design: 0,
             keys: Vec::new(),
             backup: true,
             comment: None,
@@ -192,6 +208,14 @@ impl TableDefinition {
         ids.iter().filter_map(|&id| self.position(id)).collect()
     }
 
+    pub fn column_ids(&self) -> Vec<ColumnId> {
+        self.columns.iter().map(|entry| entry.column.id).collect()
+    }
+
+    pub fn is_interleaved(&self) -> bool {
+        self.sort_style == SortStyle::Interleaved
+    }
+
     pub fn enforced_keys(&self) -> impl Iterator<Item = &Key> {
         self.keys.iter().filter(|key| key.enforced)
     }
@@ -210,6 +234,7 @@ impl TableColumn {
             default: None,
             identity: None,
             backfill: Constant::default(),
+            encoding: None,
             comment: None,
         }
     }

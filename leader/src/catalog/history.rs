@@ -89,8 +89,8 @@ impl Table {
                 .map(|(key, segment)| (key, segment.clone()))
                 .collect(),
             stats: former.map_or(&self.stats, |former| &former.stats).clone(),
-            changed_rows: 0,
             history: History::default(),
+            ..*self
         }
     }
 }

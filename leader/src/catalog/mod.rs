@@ -12,6 +12,8 @@ mod log;
 mod namespace;
 mod pins;
 mod relations;
+mod rewrite;
+mod runs;
 mod segment;
 mod sequences;
 mod snapshot;
@@ -27,12 +29,12 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use parking_lot::Mutex;
-use slipher_common::ids::{Epoch, FileId, QueryId, SequenceId};
+use slipher_common::ids::{Epoch, FileId, QueryId, SequenceId, TableId};
 use slipher_common::{Result, SqlError, SqlState, stored};
 
 pub use self::change::{Change, changed_meanwhile};
 pub use self::definition::{
-    Distribution, Identity, Key, KeyKind, Kind, TableColumn, TableDefinition,
+    Distribution, Identity, Key, KeyKind, Kind, SortStyle, TableColumn, TableDefinition,
 };
 pub use self::function::Function;
 pub use self::locks::{LockMode, Locks};
@@ -40,9 +42,11 @@ use self::log::{Log, Record};
 pub use self::namespace::{Database, DatabaseId, Schema, SchemaId};
 use self::pins::Pins;
 pub use self::relations::depended_on;
-pub use self::segment::{Layout, Segment, SegmentKey, StoredColumns};
+pub use self::rewrite::{Moves, Replaced, Rewrite};
+pub use self::runs::Run;
+pub use self::segment::{Deletion, Layout, Segment, SegmentKey, Segments, StoredColumns};
 pub use self::snapshot::{NodeRecord, SUPERUSER, Snapshot};
-pub use self::table::{AUTO_ALL_BYTES, Analysis, Deletion, Table, TableStats, TableWrite};
+pub use self::table::{AUTO_ALL_BYTES, Analysis, Table, TableStats, TableWrite};
 pub use self::transaction::Transaction;
 pub use self::view::{Binding, StoredQuery, Tables};
 
@@ -152,7 +156,8 @@ impl Catalog {
                     .detail(format!("The leader {failure}.")),
             );
         }
-        self.pins.publish(next);
+        let moves = record.changes.iter().flat_map(Change::moves);
+        self.pins.publish(next, moves.cloned());
         *open_log = Some(log);
         if record.changes.iter().any(Change::frees_files) {
             self.pins.expect_garbage();
@@ -162,8 +167,13 @@ impl Catalog {
 
     fn recover(&self) -> Result<Log> {
         let (log, snapshot) = Log::open(&self.path)?;
-        self.pins.publish(snapshot);
+        self.pins.publish(snapshot, []);
         Ok(log)
+    }
+
+    /// Those of a table's rewrites that some snapshot in use is too early for, oldest first.
+    pub fn moves_of(&self, table: TableId) -> Vec<Arc<Moves>> {
+        self.pins.moves_of(table)
     }
 
     /// Those of `files` that no snapshot names and no commit ever will. They must have been

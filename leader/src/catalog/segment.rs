@@ -6,6 +6,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use imbl::OrdMap;
 use serde::{Deserialize, Serialize};
 use slipher_common::ids::{ColumnId, FileId, QueryId};
 use slipher_common::table::{ColumnSource, DeleteBitmap, SegmentFile};
@@ -21,12 +22,29 @@ pub struct SegmentKey(pub QueryId, pub u32);
 pub struct Segment {
     pub file: SegmentFile,
     pub layout: Layout,
+    /// The [`TableDefinition::design`] that it follows, if it follows one of this table's.
+    pub design: Option<u32>,
     pub columns: StoredColumns,
     /// A row that is in any of these is gone.
     pub deletes: Vec<DeleteBitmap>,
     pub deleted_rows: u64,
     /// The time of the commit that made the reference what it is.
     pub since_micros: i64,
+}
+
+pub type Segments = OrdMap<SegmentKey, Segment>;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Deletion {
+    pub segment: SegmentKey,
+    /// How many rows no other bitmap has.
+    pub rows: u64,
+    pub bitmap: DeleteBitmap,
+    /// The bitmaps whose rows it repeats.
+    pub replaces: Vec<DeleteBitmap>,
+    /// If a rewrite has moved the rows since the deleter's snapshot, they are deleted both where
+    /// they were and where they are. Any version of the table has just one of those places.
+    pub is_moved: bool,
 }
 
 /// How the write that made a segment spread its rows.
@@ -63,6 +81,7 @@ impl Segment {
         Self {
             file,
             layout,
+            design: Some(table.design),
             columns: StoredColumns {
                 next_column: table.next_column,
                 moved: None,
@@ -75,6 +94,15 @@ impl Segment {
 
     pub fn live_rows(&self) -> u64 {
         self.file.rows - self.deleted_rows
+    }
+
+    /// The reference after `deletion`, unless no row is left.
+    pub fn less(&self, deletion: &Deletion) -> Option<Self> {
+        let mut after = self.clone();
+        after.deleted_rows += deletion.rows;
+        (after.deletes).retain(|bitmap| !deletion.replaces.contains(bitmap));
+        after.deletes.push(deletion.bitmap);
+        (after.deleted_rows < after.file.rows).then_some(after)
     }
 
     pub fn files(&self) -> impl Iterator<Item = FileId> {

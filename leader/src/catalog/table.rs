@@ -2,17 +2,15 @@
 
 use std::collections::BTreeMap;
 
-use imbl::OrdMap;
 use serde::{Deserialize, Serialize};
-use slipher_common::Result;
 use slipher_common::ids::{ColumnId, FileId, QueryId, TableId};
 use slipher_common::stats::ColumnStats;
-use slipher_common::table::DeleteBitmap;
+use slipher_common::{Result, SqlError};
 
 use super::change::changed_meanwhile;
 use super::definition::{Distribution, TableDefinition};
 use super::history::{Former, History};
-use super::segment::{Layout, Segment, SegmentKey};
+use super::segment::{Deletion, Layout, Segment, SegmentKey, Segments};
 
 /// A DISTSTYLE AUTO table is copied to every node until it would pass this size.
 pub const AUTO_ALL_BYTES: u64 = 8 << 20;
@@ -24,10 +22,13 @@ pub type TableStats = BTreeMap<ColumnId, ColumnStats>;
 pub struct Table {
     pub definition: TableDefinition,
     /// Each has a row that is not deleted.
-    pub segments: OrdMap<SegmentKey, Segment>,
+    pub segments: Segments,
     pub stats: TableStats,
     /// How many rows have been added or deleted since the first write or the last ANALYZE.
     pub changed_rows: u64,
+    /// How many deleted rows the statistics still count.
+    pub stale_rows: u64,
+    pub created_micros: i64,
     pub history: History,
 }
 
@@ -44,32 +45,25 @@ pub struct TableWrite {
     pub stats: TableStats,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Deletion {
-    pub segment: SegmentKey,
-    /// How many rows no other bitmap has.
-    pub rows: u64,
-    pub bitmap: DeleteBitmap,
-    /// The bitmaps whose rows it repeats.
-    pub replaces: Vec<DeleteBitmap>,
-}
-
 /// What an ANALYZE has found.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Analysis {
     pub table: TableId,
     pub stats: TableStats,
-    /// How many of [`Table::changed_rows`] it accounts for.
+    /// How many of [`Table::changed_rows`] and of [`Table::stale_rows`] it accounts for.
     pub changed_rows: u64,
+    pub stale_rows: u64,
 }
 
 impl Table {
     pub fn empty(definition: TableDefinition, now: i64) -> Self {
         Self {
             definition,
-            segments: OrdMap::new(),
+            segments: Segments::new(),
             stats: TableStats::new(),
             changed_rows: 0,
+            stale_rows: 0,
+            created_micros: now,
             history: History {
                 begins_micros: now,
                 ..History::default()
@@ -81,6 +75,22 @@ impl Table {
         self.segments.values().map(Segment::live_rows).sum()
     }
 
+    /// Deleted ones too.
+    pub fn stored_rows(&self) -> u64 {
+        self.segments
+            .values()
+            .map(|segment| segment.file.rows)
+            .sum()
+    }
+
+    /// Of one copy.
+    pub fn stored_bytes(&self) -> u64 {
+        self.segments
+            .values()
+            .map(|segment| segment.file.bytes)
+            .sum()
+    }
+
     /// The same table with only some of its segments, and no history.
     pub fn part(&self, is_wanted: impl Fn(&SegmentKey) -> bool) -> Self {
         let segments = self.segments.iter().filter(|(key, _)| is_wanted(key));
@@ -90,8 +100,8 @@ impl Table {
                 .map(|(key, segment)| (*key, segment.clone()))
                 .collect(),
             stats: self.stats.clone(),
-            changed_rows: self.changed_rows,
             history: History::default(),
+            ..*self
         }
     }
 
@@ -117,19 +127,16 @@ impl Table {
 
     /// How to spread about `incoming_bytes` of new rows over a cluster of `slices`.
     ///
-    /// An AUTO table that outgrows ALL keeps its earlier segments, which scans then read once.
+    /// An AUTO table that outgrows ALL keeps its earlier segments until they are rewritten. Scans
+    /// read them once.
     pub fn layout_for(&self, incoming_bytes: u64, slices: u16) -> Layout {
         match self.definition.distribution {
             Distribution::All => Layout::All,
             Distribution::Even => Layout::Even,
             Distribution::Key(column) => Layout::Key { column, slices },
             Distribution::Auto => {
-                let stored: u64 = self
-                    .segments
-                    .values()
-                    .map(|segment| segment.file.bytes)
-                    .sum();
-                if self.is_replicated() && stored.saturating_add(incoming_bytes) <= AUTO_ALL_BYTES {
+                let bytes = self.stored_bytes().saturating_add(incoming_bytes);
+                if self.is_replicated() && bytes <= AUTO_ALL_BYTES {
                     Layout::All
                 } else {
                     Layout::Even
@@ -147,33 +154,27 @@ impl Table {
     pub(super) fn clear(&mut self, now: i64) {
         self.remember(now);
         self.stats.clear();
-        self.changed_rows = 0;
+        (self.changed_rows, self.stale_rows) = (0, 0);
         for (key, segment) in std::mem::take(&mut self.segments) {
             self.history.retire(key, segment, now);
         }
     }
 
     pub(super) fn write(&mut self, write: &TableWrite, now: i64) -> Result<()> {
-        let name = self.definition.name.clone();
-        let conflict = || changed_meanwhile(format_args!("table \"{name}\""));
         if write.version < self.definition.oldest_writable && !write.added.is_empty() {
-            return Err(conflict());
+            return Err(self.conflict());
         }
+        self.check_layouts(&write.added)?;
         for deletion in &write.deleted {
-            self.changed_rows += deletion.rows;
-            let before = self
-                .segments
-                .remove(&deletion.segment)
-                .ok_or_else(conflict)?;
-            let mut after = Segment {
-                deleted_rows: before.deleted_rows + deletion.rows,
-                since_micros: now,
-                ..before.clone()
+            let before = match self.segments.remove(&deletion.segment) {
+                Some(before) => before,
+                None if deletion.is_moved => continue,
+                None => return Err(self.conflict()),
             };
-            (after.deletes).retain(|bitmap| !deletion.replaces.contains(bitmap));
-            after.deletes.push(deletion.bitmap);
-            if after.deleted_rows < after.file.rows {
-                self.segments.insert(deletion.segment, after);
+            self.changed_rows += deletion.rows;
+            self.stale_rows += deletion.rows;
+            if let Some(after) = before.less(deletion) {
+                self.insert(deletion.segment, after, now);
             }
             self.history.retire(deletion.segment, before, now);
         }
@@ -184,11 +185,7 @@ impl Table {
             self.changed_rows += write.added.iter().map(Segment::live_rows).sum::<u64>();
         }
         for (place, segment) in (0..).zip(&write.added) {
-            let segment = Segment {
-                since_micros: now,
-                ..segment.clone()
-            };
-            (self.segments).insert(SegmentKey(write.query, place), segment);
+            self.insert(SegmentKey(write.query, place), segment.clone(), now);
         }
         for (&column, added) in &write.stats {
             self.stats.entry(column).or_default().merge(added);
@@ -196,8 +193,37 @@ impl Table {
         Ok(())
     }
 
+    pub(super) fn insert(&mut self, key: SegmentKey, mut segment: Segment, now: i64) {
+        segment.since_micros = now;
+        self.segments.insert(key, segment);
+    }
+
+    /// Plans trust the distribution, so rows that were spread for an earlier one are refused.
+    pub(super) fn check_layouts<'a>(
+        &self,
+        added: impl IntoIterator<Item = &'a Segment>,
+    ) -> Result<()> {
+        let suits = |segment: &Segment| match (self.definition.distribution, segment.layout) {
+            (Distribution::Key(wanted), Layout::Key { column, .. }) => wanted == column,
+            (Distribution::Key(_), _) => false,
+            (Distribution::All, layout) => layout == Layout::All,
+            (Distribution::Auto | Distribution::Even, _) => true,
+        };
+        match added.into_iter().all(suits) {
+            true => Ok(()),
+            false => Err(self
+                .conflict()
+                .detail("Its distribution has changed since the rows were written.")),
+        }
+    }
+
+    pub(super) fn conflict(&self) -> SqlError {
+        changed_meanwhile(format_args!("table \"{}\"", self.definition.name))
+    }
+
     pub(super) fn adopt(&mut self, analysis: &Analysis) {
         self.changed_rows = self.changed_rows.saturating_sub(analysis.changed_rows);
+        self.stale_rows = self.stale_rows.saturating_sub(analysis.stale_rows);
         for (&column, found) in &analysis.stats {
             if self.definition.position(column).is_some() {
                 let stats = self.stats.entry(column).or_default();

@@ -116,6 +116,12 @@ impl Transaction {
         Ok(Arc::clone(&state.newest.insert(newest).result))
     }
 
+    /// Holding this keeps the files of the last [`Self::as_if_committed`] beyond the next.
+    pub fn newest_base(&self) -> Arc<Snapshot> {
+        let state = self.state.lock();
+        Arc::clone(&state.newest.as_ref().unwrap_or(&state.view).base)
+    }
+
     /// Holds the lock until the transaction ends. Fails with 40P01 rather than deadlock.
     pub async fn lock(&self, table: TableId, mode: LockMode) -> Result<()> {
         self.locks.lock(table, mode).await

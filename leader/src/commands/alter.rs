@@ -44,7 +44,6 @@ impl Command {
             }
             // There is one user, who owns everything.
             Alteration::Owner(user) => return self.scope.names.check_user(Some(user)),
-            Alteration::Automatic => return Ok(()),
             Alteration::AddColumn(column) => self.add_column(&mut table, column)?,
             Alteration::RenameColumn { from, to } => {
                 let position = table.position_named(from)?;
@@ -59,7 +58,6 @@ impl Command {
             }
             Alteration::AddKey(key) => self.add_key(&mut table, key).await?,
             Alteration::DropKey { name, cascade } => self.drop_key(&mut table, name, *cascade)?,
-            Alteration::DropSortKey => table.sort_key.clear(),
         }
         self.apply(Change::PutTable(table))
     }

@@ -7,13 +7,15 @@ use futures::TryStreamExt;
 use slipher_common::ids::ColumnId;
 use slipher_common::spec::Report;
 use slipher_common::stats::ColumnStats;
+use slipher_common::types::SqlType;
 use slipher_common::{Result, SqlError, SqlState};
 use slipher_protocol::{Response, Severity};
-use slipher_sql::statement::Analyze;
+use slipher_sql::statement::{Analyze, TableName};
+use slipher_transport::plan::Spec;
 
 use super::Command;
 use super::probe::columns_of;
-use crate::catalog::{Analysis, Change, Kind, Table, TableStats};
+use crate::catalog::{Analysis, Change, Kind, Table, TableDefinition};
 use crate::cluster::StdinFeeds;
 use crate::plan::{Planner, Purpose};
 
@@ -24,20 +26,14 @@ impl Command {
         let threshold = self.scope.settings.get(ANALYZE_THRESHOLD)?;
         let threshold: f64 = threshold.parse().map_err(SqlError::internal)?;
         let mut tag = "ANALYZE SKIP";
-        for table in self.tables_to_analyze(analyze)? {
+        for table in self.named_or_all(analyze.table.as_ref())? {
             let definition = &table.definition;
             let name = &definition.name;
             if definition.kind == Kind::View {
                 self.skip(format!("skipping \"{name}\": a view has no statistics"));
                 continue;
             }
-            let all = definition.columns.iter().map(|entry| entry.column.id);
-            let columns: Vec<_> = match &analyze.columns[..] {
-                [] => all.collect(),
-                named => {
-                    (named.iter().map(|name| definition.column_id(name))).collect::<Result<_>>()?
-                }
-            };
+            let columns = named_or_all_columns(definition, &analyze.columns)?;
             if 100.0 * (table.changed_rows as f64) < threshold * table.rows().max(1) as f64 {
                 continue;
             }
@@ -46,21 +42,16 @@ impl Command {
                 let notice = SqlError::new(SqlState::SuccessfulCompletion, message);
                 self.notices.send(Severity::Notice, notice);
             }
-            let stats = self.measure(&table, &columns).await?;
-            let is_whole = stats.len() == definition.columns.len();
-            self.apply(Change::Analyze(Analysis {
-                table: definition.id,
-                changed_rows: if is_whole { table.changed_rows } else { 0 },
-                stats,
-            }))?;
+            self.refresh_statistics(&table, &columns).await?;
             tag = "ANALYZE";
         }
         Ok(Response::done(tag))
     }
 
-    fn tables_to_analyze(&self, analyze: &Analyze) -> Result<Vec<Arc<Table>>> {
+    /// With no name, all that hold rows in the session's database.
+    pub(super) fn named_or_all(&self, name: Option<&TableName>) -> Result<Vec<Arc<Table>>> {
         let names = &self.scope.names;
-        if let Some(name) = &analyze.table {
+        if let Some(name) = name {
             return Ok(vec![Arc::clone(names.relation(name)?)]);
         }
         let is_wanted = |table: &&Arc<Table>| {
@@ -75,21 +66,60 @@ impl Command {
         Ok(tables.cloned().collect())
     }
 
-    async fn measure(&self, table: &Arc<Table>, columns: &[ColumnId]) -> Result<TableStats> {
+    pub(super) async fn refresh_statistics(
+        &mut self,
+        table: &Arc<Table>,
+        columns: &[ColumnId],
+    ) -> Result<()> {
+        let mut totals = vec![ColumnStats::default(); columns.len()];
+        let add = |parts: Vec<ColumnStats>| {
+            (totals.iter_mut().zip(&parts)).for_each(|(total, part)| total.merge(part));
+        };
+        self.measure(table, columns, Spec::Analyze, None, add)
+            .await?;
+        let is_whole = columns.len() == table.definition.columns.len();
+        self.apply(Change::Analyze(Analysis {
+            table: table.definition.id,
+            changed_rows: if is_whole { table.changed_rows } else { 0 },
+            stale_rows: if is_whole { table.stale_rows } else { 0 },
+            stats: columns.iter().copied().zip(totals).collect(),
+        }))
+    }
+
+    /// Gives `add` each report that `spec` makes of `columns`. `limit` counts rows on each slice.
+    pub(super) async fn measure<R: Report>(
+        &self,
+        table: &Arc<Table>,
+        columns: &[ColumnId],
+        spec: fn(Vec<SqlType>) -> Spec,
+        limit: Option<usize>,
+        mut add: impl FnMut(R),
+    ) -> Result<()> {
         let rows = LogicalPlanBuilder::scan("analyzed", columns_of(table, columns), None)?;
         let definition = &table.definition;
         let types = (definition.positions(columns).into_iter())
             .map(|position| definition.columns[position].column.sql_type);
         let query = self.warehouse.catalog.new_query_id().await?;
-        let plan = Planner::new(&self.scope.names.map, query, Purpose::Run)
-            .analyze(rows.plan(), types.collect())?;
-        let mut totals = vec![ColumnStats::default(); columns.len()];
+        let plan = Planner::new(&self.scope.names.map, query, Purpose::Run).measure::<R>(
+            rows.plan(),
+            spec(types.collect()),
+            limit,
+        )?;
         let mut reports = self.start(&plan, StdinFeeds::new()).await?.batches;
         while let Some(batch) = reports.try_next().await? {
-            for parts in Vec::<ColumnStats>::from_batch(&batch)? {
-                (totals.iter_mut().zip(&parts)).for_each(|(total, part)| total.merge(part));
-            }
+            R::from_batch(&batch)?.into_iter().for_each(&mut add);
         }
-        Ok(columns.iter().copied().zip(totals).collect())
+        Ok(())
     }
+}
+
+pub(super) fn named_or_all_columns(
+    table: &TableDefinition,
+    names: &[String],
+) -> Result<Vec<ColumnId>> {
+    let named = names.iter().map(|name| table.column_id(name));
+    let named = named.collect::<Result<Vec<_>>>()?;
+    let mut all = table.column_ids();
+    all.retain(|id| named.is_empty() || named.contains(id));
+    Ok(all)
 }

@@ -42,6 +42,12 @@ impl Command {
         check_placement(from, to)?;
         let origins = self.origins(append, from, to)?;
 
+        let is_alike = |(entry, (_, origin)): (&TableColumn, &(_, Origin))| match origin {
+            Origin::Column(given) => given.encoding == entry.encoding,
+            Origin::Filled(_) => true,
+        };
+        let suits = from.is_interleaved() == to.is_interleaved()
+            && to.columns.iter().zip(&origins).all(is_alike);
         let mut known = HashMap::new();
         let added = source.segments.values().map(|segment| {
             let columns = known.entry(&segment.columns).or_insert_with(|| {
@@ -64,6 +70,7 @@ impl Command {
             Segment {
                 columns: columns.clone(),
                 layout,
+                design: (suits && segment.design == Some(from.design)).then_some(to.design),
                 ..segment.clone()
             }
         });

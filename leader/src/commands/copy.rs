@@ -11,13 +11,12 @@ use slipher_common::{Result, SqlError, SqlState, table};
 use slipher_optimizer::optimize_constant;
 use slipher_protocol::{Response, Severity};
 use slipher_sql::bind_copy;
-use slipher_sql::statement::Copy;
+use slipher_sql::statement::{CompUpdate, Copy};
 use slipher_transport::TaskInput;
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
 
 use super::Command;
-use super::write::append_lock;
 use crate::catalog::{AUTO_ALL_BYTES, Distribution, Table};
 use crate::cluster::StdinFeeds;
 use crate::plan::{Purpose, relation_of};
@@ -38,8 +37,9 @@ struct Mapping {
 
 impl Command {
     pub async fn copy(mut self, copy: &Copy) -> Result<Response> {
-        let table = self.lock_table(&copy.table, append_lock).await?;
+        let (table, samples) = self.table_to_load(copy).await?;
         let mapping = self.map_columns(&table, copy)?;
+        let comp_update = copy.comp_update.filter(|_| samples);
         let mut format = copy.format.clone();
         if let FileFormat::Text(text) = &mut format {
             text.zone = self.scope.zone;
@@ -58,6 +58,7 @@ impl Command {
                     &self.scope.names.map.slices(),
                 );
                 let tag = self.load(&mapping, spec, bytes, StdinFeeds::new()).await?;
+                self.after_load(&mapping, comp_update).await?;
                 Ok(Response::Done { tag })
             }
             (CopySource::Stdin, FileFormat::Text(format)) => {
@@ -65,7 +66,9 @@ impl Command {
                 Ok(Response::CopyIn {
                     columns: mapping.loaded.len(),
                     data,
-                    done: self.load_stdin(mapping, format, received).boxed(),
+                    done: self
+                        .load_stdin(mapping, format, comp_update, received)
+                        .boxed(),
                 })
             }
             (CopySource::Stdin, FileFormat::Parquet) => {
@@ -119,10 +122,25 @@ impl Command {
         Ok(format!("COPY {rows}"))
     }
 
+    async fn after_load(
+        &mut self,
+        mapping: &Mapping,
+        comp_update: Option<CompUpdate>,
+    ) -> Result<()> {
+        match comp_update {
+            Some(CompUpdate::Sample { rows, .. }) => {
+                self.encode_by_sample(mapping.table.definition.id, rows)
+                    .await
+            }
+            Some(CompUpdate::Preset) | None => Ok(()),
+        }
+    }
+
     async fn load_stdin(
-        self,
+        mut self,
         mapping: Mapping,
         format: TextFormat,
+        comp_update: Option<CompUpdate>,
         mut received: mpsc::Receiver<Result<Bytes>>,
     ) -> Result<String> {
         // DISTSTYLE AUTO needs to know whether the load is small before any of it is placed.
@@ -150,6 +168,7 @@ impl Command {
         let name = &mapping.table.definition.name;
         let spec = LoadSpec::for_stdin(name, mapping.loaded.clone(), FileFormat::Text(format));
         let (tag, ()) = tokio::try_join!(self.load(&mapping, spec, bytes, feeds), dealing)?;
+        self.after_load(&mapping, comp_update).await?;
         Ok(tag)
     }
 }

@@ -23,6 +23,7 @@ impl Command {
             Ddl::AlterTable(name, alteration) => {
                 ("ALTER TABLE", self.alter_table(name, alteration).await)
             }
+            Ddl::Redesign(name, changes) => ("ALTER TABLE", self.redesign(name, changes).await),
             Ddl::Append(append) => (
                 "ALTER TABLE APPEND and COMMIT TRANSACTION",
                 self.append(append).await,

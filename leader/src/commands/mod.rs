@@ -3,21 +3,27 @@
 mod alter;
 mod analyze;
 mod append;
+mod compression;
 mod constraints;
 mod copy;
 mod ddl;
+mod design;
 mod dml;
 mod execution;
 mod functions;
+mod moved;
 mod names;
 mod namespaces;
 mod probe;
 mod query;
 mod recursion;
 mod results;
+mod rewrite;
 mod scope;
 mod tables;
 mod unique;
+mod upkeep;
+mod vacuum;
 mod views;
 mod write;
 
@@ -33,11 +39,14 @@ use slipher_protocol::{Notices, Response, Severity};
 use slipher_sql::statement::Statement;
 
 pub use self::analyze::ANALYZE_THRESHOLD;
+pub use self::compression::compression_columns;
 pub use self::dml::STRICT_UPDATES;
 pub use self::names::{Names, no_such_database};
 pub use self::query::{Arguments, plan_column};
 pub use self::results::{RESULT_CACHE, ResultCache};
+pub use self::rewrite::Rewriters;
 pub use self::scope::Scope;
+pub use self::upkeep::needs_upkeep;
 use crate::catalog::{Catalog, Change, LockMode, Transaction};
 use crate::cluster::Cluster;
 use crate::workload::{Job, Workload};
@@ -48,6 +57,7 @@ pub struct Warehouse {
     pub cluster: Arc<Cluster>,
     pub files: FileAccess,
     pub results: ResultCache,
+    pub rewriters: Rewriters,
     pub workload: Arc<Workload>,
 }
 
@@ -75,6 +85,8 @@ impl Command {
             Statement::Copy(copy) => self.copy(copy).await,
             Statement::Ddl(ddl) => self.ddl(ddl).await,
             Statement::Analyze(analyze) => self.analyze(analyze).await,
+            Statement::AnalyzeCompression(analyze) => self.analyze_compression(analyze).await,
+            Statement::Vacuum(vacuum) => self.vacuum(vacuum).await,
             Statement::Lock(names) => {
                 for name in names {
                     self.lock(name, |_| LockMode::Exclusive).await?;

@@ -240,9 +240,10 @@ impl slipher_sql::Catalog for Scope {
                 locks: &self.warehouse.catalog.locks,
                 database: names.database(name.database.as_deref())?,
                 temporary: names.temporary.get().copied(),
+                search_path: names.schemas(&TableName::bare(""))?,
             };
             return match as_of {
-                None => Ok(Arc::new(table.relation(&viewer)?)),
+                None => table.source(&viewer, &self.plain_binder()),
                 Some(_) => Err(SqlError::unsupported("AS OF on a system table")),
             };
         }

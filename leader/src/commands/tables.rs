@@ -8,24 +8,25 @@ use slipher_common::ids::{ColumnId, SequenceId, TableId};
 use slipher_common::source::Relation;
 use slipher_common::types::{ResultColumn, SqlType};
 use slipher_common::{Result, SqlError, SqlState};
-use slipher_sql::limits::{MAX_COLUMNS, MAX_SORT_KEY_COLUMNS, too_many_columns};
+use slipher_sql::limits::{MAX_COLUMNS, too_many_columns};
 use slipher_sql::statement::{
-    ColumnDef, ColumnRef, CreateTable, DistStyle, KeyRole, Like, NewTable, TableName,
+    ColumnDef, ColumnRef, CreateTable, DistStyle, KeyRole, Like, NewTable, SortKey, TableName,
 };
 use slipher_sql::{BoundQuery, bind_default};
 
 use super::Command;
+use super::design::{set_distribution, set_sort_key};
 use super::names::TEMPORARY_SCHEMA;
 use crate::catalog::{
-    Change, Distribution, Identity, KeyKind, Schema, SchemaId, TableColumn, TableDefinition,
-    TableWrite,
+    Change, Distribution, Identity, KeyKind, Schema, SchemaId, SortStyle, TableColumn,
+    TableDefinition, TableWrite,
 };
 
 /// What a table takes from another where its statement is silent.
 #[derive(Default)]
 pub(super) struct Inherited {
     dist_style: Option<DistStyle>,
-    sort_key: Vec<ColumnRef>,
+    sort_key: SortKey,
     backup: Option<bool>,
 }
 
@@ -106,6 +107,7 @@ impl Command {
             def.default.as_deref(),
         )?;
         entry.column.not_null = def.not_null;
+        entry.encoding = def.encoding;
         entry.default.clone_from(&def.default);
         entry.identity = def.identity.map(|(generated, values)| Identity {
             generated,
@@ -123,6 +125,7 @@ impl Command {
         for original in &parent.columns {
             let mut entry = TableColumn::new(&original.column.name, original.column.sql_type);
             entry.column.not_null = original.column.not_null;
+            entry.encoding = original.encoding;
             if like.with_defaults {
                 entry.default.clone_from(&original.default);
                 entry.identity = original.identity.map(|identity| Identity {
@@ -137,6 +140,7 @@ impl Command {
                 parent.columns[parent.position(*id)?].column.name.clone(),
             ))
         };
+        let sort_key = Vec::from_iter(parent.sort_key.iter().filter_map(named));
         Ok(Inherited {
             dist_style: match &parent.distribution {
                 Distribution::Auto => Some(DistStyle::Auto),
@@ -144,7 +148,11 @@ impl Command {
                 Distribution::Key(column) => named(column).map(DistStyle::Key),
                 Distribution::All => Some(DistStyle::All),
             },
-            sort_key: parent.sort_key.iter().filter_map(named).collect(),
+            sort_key: match parent.sort_style {
+                SortStyle::Auto if sort_key.is_empty() => SortKey::Auto,
+                SortStyle::Auto | SortStyle::Compound => SortKey::Compound(sort_key),
+                SortStyle::Interleaved => SortKey::Interleaved(sort_key),
+            },
             backup: Some(parent.backup),
         })
     }
@@ -281,7 +289,10 @@ impl Inherited {
         };
         Self {
             dist_style: source.dist_key.as_ref().and_then(kept).map(DistStyle::Key),
-            sort_key: source.sort_key.iter().map_while(kept).collect(),
+            sort_key: match Vec::from_iter(source.sort_key.iter().map_while(kept)) {
+                columns if columns.is_empty() => SortKey::Auto,
+                columns => SortKey::Compound(columns),
+            },
             backup: None,
         }
     }
@@ -318,31 +329,9 @@ pub(super) fn place(
     if table.columns.is_empty() {
         return Err(invalid("a table must have at least one column"));
     }
-    let (mut dist_key, sort_key) = (
-        Vec::new(),
-        new.sort_key.as_ref().unwrap_or(&inherited.sort_key),
-    );
-    table.distribution = match new.dist_style.clone().or(inherited.dist_style) {
-        None | Some(DistStyle::Auto) => Distribution::Auto,
-        Some(DistStyle::Even) => Distribution::Even,
-        Some(DistStyle::All) => Distribution::All,
-        Some(DistStyle::Key(column)) => {
-            dist_key = column_ids(table, &[column], "DISTKEY")?;
-            Distribution::Key(dist_key[0])
-        }
-    };
-    if sort_key.len() > MAX_SORT_KEY_COLUMNS {
-        let message = format!("sort keys can have at most {MAX_SORT_KEY_COLUMNS} columns");
-        return Err(SqlError::new(SqlState::TooManyColumns, message));
-    }
-    table.sort_key = column_ids(table, sort_key, "SORTKEY")?;
-    let keyed = table.positions(&[&dist_key[..], &table.sort_key].concat());
-    if keyed
-        .iter()
-        .any(|&at| table.columns[at].column.sql_type == SqlType::Super)
-    {
-        return Err(invalid("a SUPER column cannot be a DISTKEY or a SORTKEY"));
-    }
+    let style = new.dist_style.as_ref().or(inherited.dist_style.as_ref());
+    set_distribution(table, style.unwrap_or(&DistStyle::Auto))?;
+    set_sort_key(table, new.sort_key.as_ref().unwrap_or(&inherited.sort_key))?;
     table.backup = new.backup.or(inherited.backup).unwrap_or(true);
     Ok(())
 }

@@ -187,14 +187,10 @@ impl Command {
 
     /// Adds the written files to the transaction.
     pub(super) async fn finish_write(&self, write: Write, reports: Batches) -> Result<Written> {
-        let batches: Vec<_> = reports.try_collect().await?;
-        let reports = batches
-            .iter()
-            .map(WriteReport::from_batch)
-            .collect::<Result<Vec<_>>>()?;
-        let reports = reports.concat();
+        let reports = self.complete(reports, write.layout).await?;
         let updated = reports.iter().map(|report| report.updated_rows).sum();
-        let reports = self.complete(reports, write.layout)?;
+        let deleted = deletions(&write.table, &reports)?;
+        let deleted_rows = deleted.iter().map(|deletion| deletion.rows).sum();
 
         let definition = &write.table.definition;
         let mut stats = TableStats::new();
@@ -204,19 +200,20 @@ impl Command {
             }
         }
         let files = reports.iter().flat_map(|report| &report.files);
+        let added = files
+            .map(|&file| Segment::new(file, write.layout, definition))
+            .collect();
         let change = TableWrite {
             table: definition.id,
             version: definition.version,
             query: self.query,
-            deleted: deletions(&write.table, &reports)?,
-            added: files
-                .map(|&file| Segment::new(file, write.layout, definition))
-                .collect(),
+            deleted: self.with_moved(definition.id, deleted).await?,
+            added,
             stats,
         };
         let written = Written {
             added: change.added.iter().map(Segment::live_rows).sum(),
-            deleted: change.deleted.iter().map(|deletion| deletion.rows).sum(),
+            deleted: deleted_rows,
             updated,
         };
         if written.added + written.deleted > 0 {
@@ -234,7 +231,14 @@ impl Command {
     }
 
     /// Checks that every writer has reported, and counts the nodes' copies of a file once.
-    fn complete(&self, mut reports: Vec<WriteReport>, layout: Layout) -> Result<Vec<WriteReport>> {
+    pub(super) async fn complete(
+        &self,
+        batches: Batches,
+        layout: Layout,
+    ) -> Result<Vec<WriteReport>> {
+        let batches: Vec<_> = batches.try_collect().await?;
+        let reports = batches.iter().map(WriteReport::from_batch);
+        let mut reports = reports.collect::<Result<Vec<_>>>()?.concat();
         let map = &self.scope.names.map;
         let keepers = map.first_slices();
         let writers: Vec<SliceId> = match layout {
@@ -261,7 +265,9 @@ impl Command {
             return Err(SqlError::internal("the nodes' copies of a table differ"));
         };
         if layout == Layout::All {
+            let updated_rows = reports.iter().map(|report| report.updated_rows).sum();
             reports.truncate(1);
+            reports[0].updated_rows = updated_rows;
         }
         reports[0].files.extend(files);
         reports[0].deletes.extend(deletes);
@@ -277,23 +283,17 @@ fn delete_targets(table: &Table, base: &Snapshot, latest: &Snapshot) -> Vec<Dele
         DeleteTarget {
             replicated: segment.file.id.slice.is_none(),
             seen: segment.deletes.clone(),
-            unseen: match then {
-                // This transaction added it.
-                None => Some(Vec::new()),
-                Some(then) => now.map(|now| {
-                    (now.deletes
-                        .iter()
-                        .copied()
-                        .filter(|bitmap| !then.deletes.contains(bitmap)))
-                    .collect()
-                }),
-            },
+            // Of a segment that is gone, that is found out by following its rows.
+            unseen: (then.zip(now).into_iter())
+                .flat_map(|(then, now)| now.deletes.iter().filter(|it| !then.deletes.contains(it)))
+                .copied()
+                .collect(),
         }
     };
     table.segments.iter().map(target).collect()
 }
 
-fn deletions(table: &Table, reports: &[WriteReport]) -> Result<Vec<Deletion>> {
+pub(super) fn deletions(table: &Table, reports: &[WriteReport]) -> Result<Vec<Deletion>> {
     let mut deletes = reports.iter().flat_map(|report| &report.deletes).peekable();
     let segments: Vec<_> = deletes
         .peek()
@@ -308,6 +308,7 @@ fn deletions(table: &Table, reports: &[WriteReport]) -> Result<Vec<Deletion>> {
             rows: report.rows,
             bitmap: report.bitmap,
             replaces: segment.deletes.clone(),
+            is_moved: false,
         })
     };
     deletes.map(deletion).collect()

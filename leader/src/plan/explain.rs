@@ -14,6 +14,7 @@ use slipher_transport::plan::{Spec, SpecExec};
 use super::Exec;
 use super::sql_text::sql_text;
 use super::strategy::Strategy;
+use super::usage::{self, PlannedUse, Use};
 
 /// Costs are only for comparing steps: this much for each row that a step reads or yields.
 const COST_PER_ROW: f64 = 0.01;
@@ -41,6 +42,7 @@ pub struct Label {
     shows_moved_bytes: bool,
     /// Redshift prints the side that is broadcast second.
     swaps_inputs: bool,
+    usage: Option<PlannedUse>,
 }
 
 impl Label {
@@ -106,6 +108,7 @@ impl Label {
         Self {
             shows_moved_bytes: true,
             swaps_inputs,
+            usage: usage::of_join(join),
             ..Self::new(format!("{title} {}", strategy.label()))
         }
         .exprs("Hash Cond", " AND ", &equalities)
@@ -117,6 +120,10 @@ impl Label {
             stored_rows: Some(stored_rows),
             ..self
         }
+    }
+
+    pub fn with_use(self, usage: Option<PlannedUse>) -> Self {
+        Self { usage, ..self }
     }
 
     /// Adds a line such as `Filter: a AND b`, unless there are no `exprs`.
@@ -236,6 +243,8 @@ pub struct Summary {
     pub peak_bytes: u64,
     pub spilled_bytes: u64,
     pub skips_zones: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub usage: Option<Use>,
 }
 
 impl Step {
@@ -271,6 +280,9 @@ impl Step {
             peak_bytes: actual.peak_bytes,
             spilled_bytes: actual.spilled_bytes + self.over_stages(&profile.spilled_bytes),
             skips_zones: actual.zones_skipped > 0,
+            usage: (self.label.usage.as_ref()).map(|usage| {
+                usage.measured(actual, self.over_stages(&profile.moved_bytes), profile)
+            }),
         }
     }
 

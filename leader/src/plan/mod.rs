@@ -18,6 +18,7 @@ mod sql_text;
 mod storage;
 mod strategy;
 mod unnest;
+pub mod usage;
 mod workspace;
 mod write;
 
@@ -31,13 +32,12 @@ use datafusion::logical_expr::{Expr, Filter, LogicalPlan, Projection, Union};
 use datafusion::physical_expr::{PhysicalExpr, create_physical_expr};
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::filter::FilterExec;
+use datafusion::physical_plan::limit::LocalLimitExec;
 use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::union::UnionExec;
 use slipher_common::SqlError;
 use slipher_common::ids::QueryId;
 use slipher_common::spec::Report;
-use slipher_common::stats::ColumnStats;
-use slipher_common::types::SqlType;
 use slipher_common::unnest::Unnest;
 use slipher_optimizer::estimate::Estimator;
 use slipher_optimizer::{Shared, SharedId};
@@ -177,12 +177,19 @@ impl<'a> Planner<'a> {
         Ok(self.finish(placed)?)
     }
 
-    /// Yields reports of the statistics of parts of `rows`, whose columns have `types`.
-    pub fn analyze(mut self, rows: &LogicalPlan, types: Vec<SqlType>) -> Result<Plan, SqlError> {
+    /// Yields the reports that `spec` makes of `rows`, or of as many on each slice as `limit` says.
+    pub fn measure<R: Report>(
+        mut self,
+        rows: &LogicalPlan,
+        spec: Spec,
+        limit: Option<usize>,
+    ) -> Result<Plan, SqlError> {
         let mut placed = self.place(rows, Request::default())?;
         placed.location = placed.location.mixed();
-        let (spec, schema) = (Spec::Analyze(types), Vec::<ColumnStats>::schema());
-        placed = placed.then(|exec| Ok(Arc::new(SpecExec::over(exec, spec, schema))))?;
+        if let Some(rows) = limit {
+            placed = placed.then(|exec| Ok(Arc::new(LocalLimitExec::new(exec, rows))))?;
+        }
+        placed = placed.then(|exec| Ok(Arc::new(SpecExec::over(exec, spec, R::schema()))))?;
         Ok(self.finish(placed)?)
     }
 

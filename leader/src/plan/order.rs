@@ -55,7 +55,7 @@ impl Planner<'_> {
     }
 
     /// Each slice sorts its rows, each node merges its slices, and one task merges the nodes.
-    fn sort_all(
+    pub(super) fn sort_all(
         &mut self,
         plan: &LogicalPlan,
         placed: Placed,
@@ -88,6 +88,26 @@ impl Planner<'_> {
             plan,
             1,
             Label::new("Merge").sort_key("Merge Key", key),
+        ))
+    }
+
+    /// Each slice sorts its share of `input`.
+    pub(super) fn sort_slices(
+        &mut self,
+        placed: Placed,
+        key: &[SortExpr],
+        input: &LogicalPlan,
+    ) -> Result<Placed> {
+        let exprs = create_physical_sort_exprs(key, input.schema(), &self.props, &self.context)?;
+        let Some(ordering) = LexOrdering::new(exprs) else {
+            return Ok(placed);
+        };
+        let placed = placed.then(|exec| Ok(self.sort_each_partition(exec, ordering, None)))?;
+        Ok(self.step(
+            placed,
+            input,
+            1,
+            Label::new("Sort").sort_key("Sort Key", key),
         ))
     }
 
@@ -144,16 +164,7 @@ impl Planner<'_> {
                 placed = self.hash_on(placed, &partition_by, schema)?;
                 placed = self.step(placed, &window.input, 1, Label::network("Distribute"));
             }
-            let exprs = create_physical_sort_exprs(&key, schema, &self.props, &self.context)?;
-            if let Some(ordering) = LexOrdering::new(exprs) {
-                placed = placed.then(|exec| Ok(self.sort_each_partition(exec, ordering, None)))?;
-                placed = self.step(
-                    placed,
-                    &window.input,
-                    1,
-                    Label::new("Sort").sort_key("Sort Key", &key),
-                );
-            }
+            placed = self.sort_slices(placed, &key, &window.input)?;
         }
 
         let spec = Spec::Window(Calls {

@@ -17,7 +17,8 @@ use slipher_transport::plan::{Spec, SpecExec};
 
 use super::exchange::select;
 use super::lookup::DistKey;
-use super::storage::{Reads, Storage};
+use super::storage::{Reads, Storage, blocks_of};
+use super::usage::{self, PlannedUse};
 use super::{Exec, Host, Label, Location, Placed, Planner, Reach, Request};
 use crate::catalog::Table;
 
@@ -76,18 +77,35 @@ impl Planner<'_> {
         let (placed, label) = if let Some(relation) = Relation::of(scan) {
             let label = Label::new(format!("Seq Scan on {}", relation.name));
             match Storage::of(relation)? {
-                Storage::Table(table) => {
+                storage @ (Storage::Table(table) | Storage::Deleted(table)) => {
                     let source = Source {
                         scan,
                         schema: &schema,
                         output,
                         relation,
                         table,
+                        is_inverted: matches!(storage, Storage::Deleted(_)),
                     };
+                    let (placed, usage) = self.scan_table(&source, request)?;
                     (
-                        self.scan_table(&source, request)?,
-                        label.with_zones(rows_read(scan, relation)),
+                        placed,
+                        label.with_zones(rows_read(scan, relation)).with_use(usage),
                     )
+                }
+                Storage::Blocks(tables) => {
+                    let spec = Spec::Blocks(
+                        tables
+                            .iter()
+                            .map(|table| blocks_of(table, self.map))
+                            .collect(),
+                    );
+                    let blocks = SpecExec::leaf(spec, scan.source.schema(), self.map.partitions);
+                    let placed = Placed {
+                        location: Location::Scattered,
+                        host: Host::ComputeNode,
+                        ..on_leader(Arc::new(blocks))
+                    };
+                    (self.narrow(placed, scan, &schema, output)?, label)
                 }
                 Storage::Rows(rows) => {
                     let rows = MemorySourceConfig::try_new_exec(
@@ -147,13 +165,18 @@ impl Planner<'_> {
         placed.then(|exec| select(exec, output))
     }
 
-    fn scan_table(&self, source: &Source, request: &Request) -> Result<Placed> {
+    fn scan_table(
+        &self,
+        source: &Source,
+        request: &Request,
+    ) -> Result<(Placed, Option<PlannedUse>)> {
         let Source {
             scan,
             schema,
             output,
             relation,
             table,
+            is_inverted,
         } = source;
         // The output comes first, so a position in it is also one among the columns read.
         let mut read = output.clone();
@@ -181,8 +204,15 @@ impl Planner<'_> {
         let reach = Reach::of_scan(key_filters.iter().map(|filter| filter.id).collect());
         let columns: Vec<_> =
             (read.iter().map(|&at| relation.columns[at].column.clone())).collect();
-        let Reads { sources, mut reads } =
-            Reads::of(table, &columns, self.map, request.on_every_node);
+        let keyed = key_filters
+            .iter()
+            .map(|filter| (output[filter.column], filter.id));
+        let usage = usage::of_scan(scan, schema, &table.definition, keyed);
+        let mut reads = Reads::of(table, &columns, self.map, request.on_every_node);
+        if *is_inverted {
+            reads.invert(table);
+        }
+        let Reads { sources, mut reads } = reads;
         let key = relation.dist_key.map(|position| DistKey {
             schema,
             position,
@@ -203,7 +233,7 @@ impl Planner<'_> {
         let exec = SpecExec::leaf(Spec::Scan(spec), output_schema, self.map.partitions)
             .with_exprs(self.exprs(&scan.filters, &read_schema)?);
         let dist_key = output.iter().position(|&at| Some(at) == relation.dist_key);
-        Ok(Placed {
+        let placed = Placed {
             exec: Arc::new(exec),
             location: match dist_key {
                 _ if request.on_every_node => Location::EveryNode,
@@ -212,7 +242,8 @@ impl Planner<'_> {
             },
             host: Host::ComputeNode,
             reach,
-        })
+        };
+        Ok((placed, usage))
     }
 
     pub(super) fn values(&mut self, plan: &LogicalPlan, values: &Values) -> Result<Placed> {
@@ -244,4 +275,5 @@ struct Source<'a> {
     output: Vec<usize>,
     relation: &'a Relation,
     table: &'a Table,
+    is_inverted: bool,
 }

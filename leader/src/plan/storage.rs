@@ -8,7 +8,7 @@ use datafusion::common::{Result, internal_datafusion_err};
 use slipher_common::ids::{ColumnId, SliceId};
 use slipher_common::row_id::RowId;
 use slipher_common::source::{Relation, RelationColumn};
-use slipher_common::spec::SegmentRead;
+use slipher_common::spec::{BlocksSpec, ScanSpec, SegmentRead};
 use slipher_common::stats::ColumnStats;
 use slipher_common::table::{Column, ColumnSource, Constant, schema_of};
 
@@ -18,6 +18,10 @@ use crate::cluster::SliceMap;
 /// What is in [`Relation::storage`].
 pub enum Storage {
     Table(Arc<Table>),
+    /// A table's deleted rows alone. A segment that counts some and has no bitmap has lost them all.
+    Deleted(Arc<Table>),
+    /// The blocks of these tables, which the nodes list.
+    Blocks(Vec<Arc<Table>>),
     /// A system table, made on the leader.
     Rows(RecordBatch),
 }
@@ -60,7 +64,10 @@ pub fn relation_as(table: &Arc<Table>, entries: &[TableColumn]) -> Relation {
             Distribution::Auto | Distribution::Even | Distribution::All => None,
         },
         replicated: table.is_replicated(),
-        sort_key: definition.sort_key.iter().map_while(position).collect(),
+        sort_key: match definition.is_interleaved() {
+            true => Vec::new(),
+            false => definition.sort_key.iter().map_while(position).collect(),
+        },
         schema: schema_of(entries.iter().map(|entry| &entry.column)).into(),
         storage: Arc::new(Storage::Table(Arc::clone(table))),
     }
@@ -82,7 +89,7 @@ pub fn relation_with_row_ids(table: &Arc<Table>) -> Relation {
     relation
 }
 
-/// The fields of a [`slipher_common::spec::ScanSpec`] that name files.
+/// The fields of a [`ScanSpec`] that name files.
 pub struct Reads {
     pub sources: Vec<Vec<ColumnSource>>,
     pub reads: Vec<(SliceId, Vec<SegmentRead>)>,
@@ -123,6 +130,7 @@ impl Reads {
                     reads.entry(slice).or_default().push(SegmentRead {
                         file: segment.file,
                         deletes: segment.deletes.clone(),
+                        is_inverted: false,
                         position,
                         sources,
                         part,
@@ -139,5 +147,37 @@ impl Reads {
             sources,
             reads: reads.into_iter().collect(),
         }
+    }
+
+    /// For [`Storage::Deleted`].
+    pub fn invert(&mut self, table: &Table) {
+        let deleted = Vec::from_iter(table.segments.values().map(|segment| segment.deleted_rows));
+        for (_, reads) in &mut self.reads {
+            reads.retain(|read| deleted[read.position as usize] > 0);
+            reads
+                .iter_mut()
+                .for_each(|read| read.is_inverted = !read.deletes.is_empty());
+        }
+    }
+}
+
+/// A node's copy of a segment that every node holds is listed by its first slice.
+pub fn blocks_of(table: &Table, map: &SliceMap) -> BlocksSpec {
+    let definition = &table.definition;
+    let columns = Vec::from_iter(definition.columns.iter().map(|entry| entry.column.clone()));
+    let Reads { sources, reads } = Reads::of(table, &columns, map, true);
+    let unsorted = table.arrangement().unsorted;
+    let is_unsorted = |key| definition.sort_key.is_empty() || unsorted.contains(key);
+    BlocksSpec {
+        table: definition.id,
+        scan: ScanSpec {
+            table_name: definition.name.clone(),
+            columns,
+            output: Vec::new(),
+            key_filters: Vec::new(),
+            sources,
+            reads,
+        },
+        unsorted: table.segments.keys().map(is_unsorted).collect(),
     }
 }

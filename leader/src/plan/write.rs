@@ -79,6 +79,40 @@ impl Planner<'_> {
         Ok(self.write(rows, target, Some(deletes.segments))?)
     }
 
+    /// `rows` scans the table's columns and its row ids. With `stays`, each row is on the right slice
+    /// already. A writer sorts a segment at a time, so only with `sorts` do segments not overlap.
+    pub fn rewrite(
+        mut self,
+        rows: &LogicalPlan,
+        target: &Target,
+        stays: bool,
+        sorts: bool,
+    ) -> Result<Plan, SqlError> {
+        let table = target.table;
+        let key = table.positions(&table.sort_key).into_iter();
+        let key = key.filter(|_| sorts && !table.is_interleaved());
+        let key = Vec::from_iter(
+            key.map(|at| Expr::from(rows.schema().qualified_field(at)).sort(true, false)),
+        );
+        let mut placed = self.place(rows, Request::default())?;
+        if target.layout == Layout::All {
+            placed = self.sort_all(rows, placed, &key, rows, None)?;
+        }
+        if !stays {
+            placed = self.distribute(placed, target)?;
+        }
+        placed = self.step(
+            placed,
+            rows,
+            1,
+            Label::network(&format!("Rewrite {}", table.name)),
+        );
+        if target.layout != Layout::All {
+            placed = self.sort_slices(placed, &key, rows)?;
+        }
+        Ok(self.write(placed, target, None)?)
+    }
+
     /// `columns` gives each of the table's columns in terms of those that are loaded.
     pub fn copy(
         mut self,
@@ -156,7 +190,10 @@ impl Planner<'_> {
             epoch: target.epoch,
             query: self.query,
             columns: columns.iter().map(|entry| entry.column.clone()).collect(),
+            encodings: columns.iter().map(|entry| entry.encoding).collect(),
+            is_interleaved: stores && target.table.is_interleaved(),
             sort_key,
+            has_origins: rows.exec.schema().fields().len() > columns.len(),
             replicated: target.layout == Layout::All,
             deletes,
         });

@@ -1,5 +1,6 @@
 //! One connection's state: its settings, its transaction, its cursors and its prepared statements.
 
+mod background;
 mod cursors;
 mod prepared;
 mod record;
@@ -21,13 +22,14 @@ use slipher_sql::statement::Statement;
 use slipher_sql::{Parameters, Parsed, bind_query};
 use tracing::Instrument;
 
+pub use self::background::keep_tables;
 use self::prepared::Prepared;
 use self::settings::{Draft, IDLE_TIMEOUT, QUERY_GROUP, SLOT_COUNT, STATEMENT_TIMEOUT, Settings};
 use self::transaction::{Block, OpenTransaction};
 use crate::catalog::{Change, DatabaseId, SchemaId, now_micros};
 use crate::commands::{
-    Arguments, Command, Names, Scope, Warehouse, no_such_database, plan_column, text_column,
-    text_rows,
+    Arguments, Command, Names, Scope, Warehouse, compression_columns, no_such_database,
+    plan_column, text_column, text_rows,
 };
 use crate::workload::{Entry, Presence, recorded_text};
 
@@ -149,6 +151,7 @@ impl Session {
                 unused(),
                 Some(vec![text_column(self.settings.show(name)?.0)]),
             ),
+            Statement::AnalyzeCompression(_) => (unused(), Some(compression_columns())),
             _ => (unused(), None),
         };
         Ok(Description {
@@ -189,6 +192,11 @@ impl Session {
                     verbose,
                 };
                 self.execute_prepared(execute, arguments, explain).await
+            }
+            Statement::Vacuum(_) => {
+                // It has transactions of its own, which must not wait for the session's.
+                self.commit().await?;
+                self.run_command(statement, arguments).await
             }
             statement => self.run_command(statement, arguments).await,
         }
@@ -240,6 +248,7 @@ impl Session {
         match statement {
             Statement::Query(_) => self.settings = draft.settings(),
             Statement::Ddl(ddl) => self.open_transaction().must_commit = ddl.commits(),
+            Statement::Vacuum(_) => self.open_transaction().must_commit = true,
             _ => {}
         }
         // After LOCK the snapshot stays open, so that more tables can be locked before it is taken.

@@ -55,10 +55,7 @@ impl Session {
                 SqlState::ReadOnlySqlTransaction,
                 "transaction is read-only",
             )),
-            Block::Explicit { .. }
-                if let Statement::Ddl(ddl) = statement
-                    && let Some(name) = ddl.runs_alone() =>
-            {
+            Block::Explicit { .. } if let Some(name) = statement.runs_alone() => {
                 let message = format!("{name} cannot run inside a transaction block");
                 Err(SqlError::new(SqlState::ActiveSqlTransaction, message))
             }

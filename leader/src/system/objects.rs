@@ -7,17 +7,11 @@ use super::Viewer;
 use super::values::{Values, integers, names, remarks};
 use crate::catalog::{Kind, Schema, TableColumn, TableDefinition};
 
-/// Other sessions' temporary tables are left out.
 fn relations<'a>(viewer: &Viewer<'a>) -> Vec<(&'a Schema, &'a TableDefinition)> {
-    let placed = viewer
-        .snapshot
-        .definitions()
-        .filter_map(|table| Some((viewer.snapshot.schemas.get(&table.schema)?, table)));
-    let is_visible = |schema: &Schema| {
-        schema.database == viewer.database.id
-            && (!schema.temporary || Some(schema.id) == viewer.temporary)
-    };
-    placed.filter(|(schema, _)| is_visible(schema)).collect()
+    let relations = viewer.relations().into_iter();
+    relations
+        .map(|(schema, table)| (schema, &table.definition))
+        .collect()
 }
 
 fn identifying<'a>(

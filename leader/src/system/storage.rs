@@ -6,6 +6,7 @@ use slipher_common::types::SqlType;
 use super::Viewer;
 use super::values::{Values, bigints, integers, names, texts};
 use crate::catalog::{Distribution, Kind, Table};
+use crate::cluster::SliceMap;
 
 pub fn stv_slices(Viewer { map, .. }: &Viewer) -> Vec<Values> {
     let rows: Vec<_> = (map.nodes.iter())
@@ -24,62 +25,75 @@ pub fn stv_slices(Viewer { map, .. }: &Viewer) -> Vec<Values> {
 }
 
 /// One table on one slice.
-struct Share<'a> {
+pub(super) struct Share<'a> {
     table: &'a Table,
     slice: SliceId,
-    rows: u64,
-    /// Each segment is sorted, but only the largest counts as the table's sorted region.
-    largest_segment_rows: u64,
-    blocks: u64,
+    /// Deleted ones too.
+    pub rows: u64,
+    sorted_rows: u64,
+    pub blocks: u64,
+    has_deletes: bool,
+}
+
+/// One for each slice. A node's copy of a DISTSTYLE ALL segment shows on its first slice.
+pub(super) fn shares_of<'a>(table: &'a Table, map: &SliceMap) -> Vec<Share<'a>> {
+    let empty = |slice| Share {
+        table,
+        slice,
+        rows: 0,
+        sorted_rows: 0,
+        blocks: 0,
+        has_deletes: false,
+    };
+    let mut shares = Vec::from_iter(map.slices().into_iter().map(empty));
+    let (keepers, unsorted) = (map.first_slices(), table.arrangement().unsorted);
+    for (key, segment) in &table.segments {
+        let is_sorted = !table.definition.sort_key.is_empty() && !unsorted.contains(key);
+        for slice in segment
+            .file
+            .id
+            .slice
+            .as_ref()
+            .map_or(&keepers[..], std::slice::from_ref)
+        {
+            let share = &mut shares[usize::from(slice.0)];
+            share.rows += segment.file.rows;
+            share.sorted_rows += if is_sorted { segment.file.rows } else { 0 };
+            share.blocks += u64::from(segment.file.blocks);
+            share.has_deletes |= segment.deleted_rows > 0;
+        }
+    }
+    shares
+}
+
+/// The rows of the fullest slice, and of the emptiest.
+pub(super) fn extremes(shares: &[Share]) -> (u64, u64) {
+    let rows = || shares.iter().map(|share| share.rows);
+    (rows().max().unwrap_or(0), rows().min().unwrap_or(0))
 }
 
 pub fn stv_tbl_perm(Viewer { snapshot, map, .. }: &Viewer) -> Vec<Values> {
-    let mut shares = Vec::new();
-    for table in snapshot
+    let tables = snapshot
         .tables
         .values()
-        .filter(|table| table.definition.kind != Kind::View)
-    {
-        for node in map.nodes.iter() {
-            for &slice in &node.slices {
-                // A node's copy of a DISTSTYLE ALL segment shows on its first slice.
-                let files = || {
-                    (table.segments.values().map(|segment| segment.file)).filter(|file| {
-                        file.id.slice.or(node.slices.first().copied()) == Some(slice)
-                    })
-                };
-                shares.push(Share {
-                    table,
-                    slice,
-                    rows: files().map(|file| file.rows).sum(),
-                    largest_segment_rows: files().map(|file| file.rows).max().unwrap_or(0),
-                    blocks: files().map(|file| u64::from(file.blocks)).sum(),
-                });
-            }
-        }
-    }
+        .filter(|table| table.definition.kind != Kind::View);
+    let shares = Vec::from_iter(tables.flat_map(|table| shares_of(table, map)));
     let shares = || shares.iter();
-    let sorted_rows = |share: &Share| match share.table.definition.sort_key[..] {
-        [] => 0,
-        _ => share.largest_segment_rows,
-    };
     let schema = |share: &Share| snapshot.schemas.get(&share.table.definition.schema);
     let database = |share: &Share| schema(share).map_or(0, |schema| schema.database.0);
     let is_temporary = |share: &Share| schema(share).is_some_and(|schema| schema.temporary);
-    let has_no_deletes =
-        |share: &Share| (share.table.segments.values()).all(|segment| segment.deletes.is_empty());
     vec![
         integers("slice", shares().map(|share| u32::from(share.slice.0))),
         integers("id", shares().map(|share| share.table.definition.id.0)),
         names("name", shares().map(|share| &*share.table.definition.name)),
         bigints("rows", shares().map(|share| share.rows)),
-        bigints("sorted_rows", shares().map(sorted_rows)),
+        bigints("sorted_rows", shares().map(|share| share.sorted_rows)),
         integers("temp", shares().map(|share| u32::from(is_temporary(share)))),
         integers("db_id", shares().map(database)),
         integers("insert_pristine", shares().map(|_| 0_u32)),
         integers(
             "delete_pristine",
-            shares().map(|share| u32::from(has_no_deletes(share))),
+            shares().map(|share| u32::from(!share.has_deletes)),
         ),
         integers(
             "backup",

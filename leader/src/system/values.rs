@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use arrow::array::{
-    ArrayRef, BooleanArray, Int32Array, Int64Array, RecordBatch, StringViewArray,
+    ArrayRef, BooleanArray, Decimal128Array, Int32Array, Int64Array, RecordBatch, StringViewArray,
     TimestampMicrosecondArray,
 };
 use slipher_common::Result;
@@ -34,11 +34,34 @@ pub fn integers(name: &'static str, values: impl Iterator<Item: Into<Option<u32>
 }
 
 pub fn bigints(name: &'static str, values: impl Iterator<Item = u64>) -> Values {
-    let array = Arc::new(Int64Array::from_iter_values(values.map(u64::cast_signed)));
+    optional_bigints(name, values.map(Some))
+}
+
+pub fn optional_bigints(name: &'static str, values: impl Iterator<Item = Option<u64>>) -> Values {
+    let array = Arc::new(Int64Array::from_iter(
+        values.map(|value| value.map(u64::cast_signed)),
+    ));
     Values {
         name,
         sql_type: SqlType::BigInt,
         array,
+    }
+}
+
+/// Each is the first number over the second, to two places, or NULL if the second is zero.
+pub fn ratios(name: &'static str, values: impl Iterator<Item = (u64, u64)>) -> Values {
+    let sql_type = SqlType::Decimal {
+        precision: 19,
+        scale: 2,
+    };
+    let hundredths = |(part, whole): (u64, u64)| {
+        (200 * i128::from(part) + i128::from(whole)).checked_div(2 * i128::from(whole))
+    };
+    let array = Decimal128Array::from_iter(values.map(hundredths));
+    Values {
+        name,
+        sql_type,
+        array: Arc::new(array.with_data_type(sql_type.arrow_type())),
     }
 }
 

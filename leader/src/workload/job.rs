@@ -10,7 +10,7 @@ use arrow::array::RecordBatch;
 use parking_lot::Mutex;
 use slipher_common::{Result, SqlError, SqlState};
 use slipher_memory::value_bytes;
-use slipher_proto::Admission;
+use slipher_proto::{Admission, Lane};
 use slipher_protocol::Control;
 use slipher_transport::profile::Profiler;
 use tokio::sync::OwnedSemaphorePermit;
@@ -35,6 +35,7 @@ struct State {
     /// When the status was last changed.
     since_micros: i64,
     slot: Option<Slot>,
+    gives_way: bool,
     plans: Vec<(Arc<Step>, Arc<Profiler>)>,
 }
 
@@ -56,16 +57,8 @@ impl Workload {
     /// `entry` says who runs what.
     pub fn begin(self: &Arc<Self>, entry: Entry, control: Control) -> Recording {
         let query = entry.query;
-        let job = Arc::new(Job {
-            queue: Arc::clone(self.queues.of(&entry.user, &entry.query_group)),
-            fast_lane: self.queues.fast_lane.clone(),
-            state: Mutex::new(State {
-                since_micros: entry.start_micros,
-                entry,
-                slot: None,
-                plans: Vec::new(),
-            }),
-        });
+        let queue = self.queues.of(&entry.user, &entry.query_group);
+        let job = Job::new(queue, self.queues.fast_lane.clone(), entry);
         self.statements
             .lock()
             .running
@@ -76,6 +69,15 @@ impl Workload {
             control,
             outcome: None,
         }
+    }
+
+    /// For work that no client has asked for. It has a queue of its own, and stays out of the history.
+    pub fn maintenance_job(&self) -> Arc<Job> {
+        let entry = Entry {
+            slot_count: 1,
+            ..Entry::default()
+        };
+        Job::new(&self.queues.maintenance, None, entry)
     }
 }
 
@@ -95,6 +97,26 @@ impl State {
 }
 
 impl Job {
+    fn new(queue: &Arc<Queue>, fast_lane: Option<Arc<Queue>>, entry: Entry) -> Arc<Self> {
+        Arc::new(Self {
+            queue: Arc::clone(queue),
+            fast_lane,
+            state: Mutex::new(State {
+                since_micros: entry.start_micros,
+                entry,
+                slot: None,
+                gives_way: false,
+                plans: Vec::new(),
+            }),
+        })
+    }
+
+    /// Leaves the slot, and says whether the next plans are to run below all queries in priority.
+    pub fn give_way(&self, gives_way: bool) {
+        self.leave_slot();
+        self.state.lock().gives_way = gives_way;
+    }
+
     /// Waits for slots in the statement's queue, unless it holds one there or in the fast lane.
     pub async fn admit(&self) -> Result<Admission> {
         let wanted = match &*self.state.lock() {
@@ -160,10 +182,15 @@ impl Job {
 
     /// In the fast lane too, the memory is that of the statement's own queue.
     fn admission(&self, is_short: bool) -> Admission {
+        let lane = match (is_short, self.state.lock().gives_way) {
+            (true, _) => Lane::Short,
+            (false, true) => Lane::Background,
+            (false, false) => Lane::Long,
+        };
         Admission {
             queue: self.queue.class,
             memory_percent: self.queue.config.memory_percent,
-            is_short,
+            lane: lane.into(),
         }
     }
 

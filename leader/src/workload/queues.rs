@@ -11,6 +11,8 @@ const SUPERUSER_CLASS: u32 = 5;
 const FIRST_USER_CLASS: u32 = 6;
 const FAST_LANE_CLASS: u32 = 14;
 const FAST_LANE_SLOTS: u32 = 8;
+const MAINTENANCE_CLASS: u32 = 15;
+const MAINTENANCE_MEMORY_PERCENT: u32 = 50;
 
 pub struct Queue {
     pub class: u32,
@@ -24,6 +26,7 @@ pub struct Queues {
     /// Never empty.
     of_users: Vec<Arc<Queue>>,
     pub fast_lane: Option<Arc<Queue>>,
+    pub maintenance: Arc<Queue>,
 }
 
 fn queue((class, config): (u32, QueueConfig)) -> Arc<Queue> {
@@ -41,6 +44,13 @@ impl Queues {
             superuser: queue((SUPERUSER_CLASS, QueueConfig::with_slots(1))),
             of_users: (FIRST_USER_CLASS..).zip(config.queues).map(queue).collect(),
             fast_lane: config.has_fast_lane.then(fast_lane),
+            maintenance: queue((
+                MAINTENANCE_CLASS,
+                QueueConfig {
+                    memory_percent: MAINTENANCE_MEMORY_PERCENT,
+                    ..QueueConfig::with_slots(1)
+                },
+            )),
         }
     }
 

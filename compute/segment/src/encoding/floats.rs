@@ -7,7 +7,8 @@ use alp::{ALPFloat, Exponents};
 
 use super::input::{Input, Parsed, ensure};
 use super::integers::{self, Integers};
-use super::{Encoding, Rows, write_count};
+use super::patches::Patches;
+use super::{Encoding, Rows};
 
 pub trait Float: ALPFloat + Copy {
     fn from_stored_bits(bits: i64) -> Self;
@@ -51,11 +52,11 @@ pub fn encode<F: Float>(bits: &[i64], out: &mut Vec<u8>) {
         Encoding::Alp.write(out);
         out.extend([exponents.e, exponents.f]);
         integers::encode(&digits.into_iter().map(F::widen).collect::<Vec<_>>(), out);
-        let patch = |&row: &u64| (row as i64, bits[row as usize]);
-        let (rows, patches): (Vec<i64>, Vec<i64>) = patched_rows.iter().map(patch).unzip();
-        write_count(rows.len(), out);
-        integers::encode_simply(&rows, out);
-        integers::encode_simply(&patches, out);
+        Patches::encode(
+            &Vec::from_iter(patched_rows.iter().map(|&row| row as i64)),
+            bits,
+            out,
+        );
         if out.len() - start < size_of_val(&values[..]) {
             return;
         }
@@ -69,8 +70,7 @@ pub enum Floats {
     Alp {
         exponents: Exponents,
         digits: Integers,
-        patched_rows: Vec<i64>,
-        patches: Vec<i64>,
+        patches: Patches,
     },
 }
 
@@ -82,15 +82,10 @@ impl Floats {
         let [_, e, f] = input.array()?;
         ensure(e.max(f) <= F::MAX_EXPONENT, "an exponent is out of range")?;
         let digits = Integers::parse(input, rows)?;
-        let count = input.count(rows)?;
-        let patched_rows = integers::parse_simple(input, count)?;
-        integers::check_codes(&patched_rows, rows)?;
-        ensure(patched_rows.is_sorted(), "patches are out of order")?;
-        let patches = integers::parse_simple(input, count)?;
+        let patches = Patches::parse(input, rows)?;
         Ok(Self::Alp {
             exponents: Exponents { e, f },
             digits,
-            patched_rows,
             patches,
         })
     }
@@ -100,7 +95,7 @@ impl Floats {
             Self::Bits(bits) => bits.memory_bytes(),
             Self::Alp {
                 digits, patches, ..
-            } => digits.memory_bytes() + 2 * size_of_val(&patches[..]),
+            } => digits.memory_bytes() + patches.memory_bytes(),
         }
     }
 
@@ -110,24 +105,12 @@ impl Floats {
             Self::Alp {
                 exponents,
                 digits,
-                patched_rows,
                 patches,
             } => {
                 let mut values = digits.collect(rows, |digits| {
                     F::decode_single(F::narrow(digits), *exponents)
                 });
-                let first_from =
-                    |row| patched_rows.partition_point(|&patched| (patched as usize) < row);
-                for patch in first_from(rows.start)..first_from(rows.end) {
-                    let row = patched_rows[patch] as usize - rows.start;
-                    let position = match rows.picked {
-                        None => Some(row),
-                        Some(picked) => picked.binary_search(&(row as u32)).ok(),
-                    };
-                    if let Some(position) = position {
-                        values[position] = F::from_stored_bits(patches[patch]);
-                    }
-                }
+                patches.apply(rows, &mut values, F::from_stored_bits);
                 values
             }
         }

@@ -45,6 +45,13 @@ impl<'a> Input<'a> {
         Ok(count)
     }
 
+    /// As [`Self::count`], in seven bits to the byte.
+    pub fn varint(&mut self, limit: usize) -> Parsed<usize> {
+        let count = prost::decode_length_delimiter(&mut self.0).map_err(|_| ENDS_EARLY)?;
+        ensure(count <= limit, "a count is out of range")?;
+        Ok(count)
+    }
+
     pub fn values<T, const N: usize>(
         &mut self,
         count: usize,

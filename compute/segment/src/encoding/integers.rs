@@ -1,11 +1,12 @@
 //! A stream of 64-bit integers, in whichever encoding suits it.
 //!
-//! Packing is the default, because it decodes fastest and reads single rows. Run length, delta
-//! and dictionary must each beat it by a margin that pays for their slower decoding.
+//! Packing is the default, because it decodes fastest and reads single rows. Run length, delta,
+//! dictionary and patches must each beat it by a margin that pays for their slower decoding.
 
 use super::dictionary::{Dictionary, mix};
 use super::input::{Input, Parsed, ensure};
 use super::packed::{self, Frame, Packed, bits};
+use super::patches::Patches;
 use super::rows::{CHUNK, Rows};
 use super::{Encoding, MISPLACED, write_count};
 
@@ -15,6 +16,9 @@ const MIN_MEAN_RUN: usize = 16;
 const MAX_DICTIONARY_ENTRIES: usize = 4096;
 /// Delta encoding is judged on one chunk in this many.
 const DELTA_SAMPLE_STEP: usize = 8;
+/// Outliers are looked for in about this many values, of which at most one in this many may be one.
+const OUTLIER_SAMPLE: usize = 256;
+const MIN_ROWS_PER_OUTLIER: usize = 16;
 
 /// Returns a shorter list that has every distinct value, if encoding came upon one.
 pub fn encode(values: &[i64], out: &mut Vec<u8>) -> Option<Vec<i64>> {
@@ -32,15 +36,12 @@ pub fn encode(values: &[i64], out: &mut Vec<u8>) -> Option<Vec<i64>> {
     if runs * MIN_MEAN_RUN <= values.len() && runs * 8 < packed_bytes {
         return Some(encode_runs(values, out));
     }
-    if deltas_pay(values, &frames) {
-        let start = out.len();
-        encode_deltas(values, out);
-        if out.len() - start < packed_bytes.min(size_of_val(values)) {
-            return None;
-        }
-        out.truncate(start);
+    if try_deltas(values, &frames, out) {
+        return None;
     }
-    if let Some(Dictionary { first_rows, codes }) = paying_dictionary(values, packed_bytes) {
+    let patched = paying_patches(values, packed_bytes);
+    let bytes_to_beat = patched.as_ref().map_or(packed_bytes, Vec::len);
+    if let Some(Dictionary { first_rows, codes }) = paying_dictionary(values, bytes_to_beat) {
         let entries: Vec<i64> = first_rows.iter().map(|&row| values[row]).collect();
         Encoding::Dictionary.write(out);
         write_count(entries.len(), out);
@@ -48,8 +49,33 @@ pub fn encode(values: &[i64], out: &mut Vec<u8>) -> Option<Vec<i64>> {
         packed::encode(&codes, &Frame::of_chunks(&codes), out);
         return Some(entries);
     }
-    pack_or_copy(values, &frames, out);
+    match patched {
+        Some(patched) => out.extend(patched),
+        None => pack_or_copy(values, &frames, out),
+    }
     None
+}
+
+/// AZ64: bit-packed, either as offsets within a frame or as deltas.
+pub fn encode_packed(values: &[i64], out: &mut Vec<u8>) {
+    let frames = Frame::of_chunks(values);
+    if !try_deltas(values, &frames, out) {
+        pack_or_copy(values, &frames, out);
+    }
+}
+
+/// Writes nothing, and returns false, unless they beat packing.
+fn try_deltas(values: &[i64], frames: &[Frame], out: &mut Vec<u8>) -> bool {
+    if !deltas_pay(values, frames) {
+        return false;
+    }
+    let start = out.len();
+    encode_deltas(values, out);
+    let pays = out.len() - start < packed_bytes(frames).min(size_of_val(values));
+    if !pays {
+        out.truncate(start);
+    }
+    pays
 }
 
 fn packed_bytes(frames: &[Frame]) -> usize {
@@ -115,6 +141,44 @@ fn encode_deltas(values: &[i64], out: &mut Vec<u8>) {
     packed::encode(&steps, &Frame::of_chunks(&steps), out);
 }
 
+/// The values packed without their outliers, if that saves at least a fifth of `packed_bytes`.
+fn paying_patches(values: &[i64], packed_bytes: usize) -> Option<Vec<u8>> {
+    let budget_bytes = packed_bytes.min(size_of_val(values)) * 4 / 5;
+    // An odd step does not fall in with the rows' own rhythm so easily.
+    let mut sample = Vec::from_iter(
+        values
+            .iter()
+            .copied()
+            .step_by((values.len() / OUTLIER_SAMPLE) | 1),
+    );
+    sample.sort_unstable();
+    let most = (sample.len() - sample.len() / MIN_ROWS_PER_OUTLIER).max(1);
+    let spans = sample
+        .windows(most)
+        .map(|near| (near[most - 1].abs_diff(near[0]), near[0]));
+    let (span, low) = spans.min()?;
+    if values.len() * bits(span) / 8 >= budget_bytes {
+        return None;
+    }
+    // The width that the span needs may have room for more on either side.
+    let reach = u64::MAX.checked_shr(64 - bits(span) as u32).unwrap_or(0);
+    let least = values.iter().copied().min()?;
+    let low = least.max(low.saturating_sub_unsigned((reach - span) / 2));
+    let range = low..=low.saturating_add_unsigned(reach);
+    let mut outliers = Vec::new();
+    let usual = Vec::from_iter((0..).zip(values).map(|(row, &value)| {
+        if range.contains(&value) {
+            return value;
+        }
+        outliers.push(row);
+        low
+    }));
+    let mut out = vec![Encoding::Patched as u8];
+    packed::encode(&usual, &Frame::of_chunks(&usual), &mut out);
+    Patches::encode(&outliers, values, &mut out);
+    (out.len() <= budget_bytes).then_some(out)
+}
+
 /// A dictionary that saves at least a third of `packed_bytes`.
 fn paying_dictionary(values: &[i64], packed_bytes: usize) -> Option<Dictionary> {
     let budget_bytes = packed_bytes.min(size_of_val(values)) * 2 / 3;
@@ -135,6 +199,7 @@ fn paying_dictionary(values: &[i64], packed_bytes: usize) -> Option<Dictionary> 
 pub enum Integers {
     Plain(Vec<i64>),
     Packed(Packed),
+    Patched(Packed, Patches),
     Delta { starts: Vec<i64>, steps: Packed },
     Dictionary { entries: Vec<i64>, codes: Packed },
     RunLength { heads: Vec<i64>, ends: Vec<u32> },
@@ -151,6 +216,10 @@ impl Integers {
             Encoding::BitPacked | Encoding::FrameOfReference => {
                 Ok(Self::Packed(Packed::parse(input, rows)?))
             }
+            Encoding::Patched => Ok(Self::Patched(
+                Packed::parse(input, rows)?,
+                Patches::parse(input, rows)?,
+            )),
             Encoding::Delta => Ok(Self::Delta {
                 starts: input.values(rows.div_ceil(CHUNK), i64::from_le_bytes)?,
                 steps: Packed::parse(input, rows)?,
@@ -172,14 +241,22 @@ impl Integers {
                 ends.remove(0);
                 Ok(Self::RunLength { heads, ends })
             }
-            Encoding::Fsst | Encoding::Alp | Encoding::Halves => Err(MISPLACED),
+            _ => Err(MISPLACED),
         }
+    }
+
+    /// Values that were stored in another way, in a form that is small and can be read in parts.
+    pub fn repacked(values: &[i64]) -> Parsed<Self> {
+        let mut packed = Vec::new();
+        encode_simply(values, &mut packed);
+        Self::parse(&mut Input(&packed), values.len())
     }
 
     pub fn memory_bytes(&self) -> usize {
         match self {
             Self::Plain(values) => size_of_val(&values[..]),
             Self::Packed(packed) => packed.memory_bytes(),
+            Self::Patched(packed, patches) => packed.memory_bytes() + patches.memory_bytes(),
             Self::Delta {
                 starts: values,
                 steps: packed,
@@ -203,6 +280,11 @@ impl Integers {
         match self {
             Self::Plain(values) => rows.gather(values, out, map),
             Self::Packed(packed) => packed.read(rows, out, map),
+            Self::Patched(packed, patches) => {
+                let start = out.len();
+                packed.read(rows, out, &map);
+                patches.apply(rows, &mut out[start..], map);
+            }
             Self::Dictionary { entries, codes } => {
                 codes.read(rows, out, |code| map(entries[code as usize]));
             }

@@ -1,4 +1,4 @@
-//! Strings and binary values: a dictionary when they repeat, else FSST, else plain.
+//! Strings and binary values. Left to choose: a dictionary when they repeat, else FSST, else plain.
 
 use std::sync::Arc;
 
@@ -8,13 +8,15 @@ use arrow::array::{
 use arrow::buffer::{Buffer, NullBuffer, OffsetBuffer};
 use arrow::compute::{cast, take};
 use arrow::datatypes::DataType;
+use slipher_common::encoding::ColumnEncoding;
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::classic::{BYTE_CODES, byte_dictionary};
 use super::dictionary::{Dictionary, mix};
 use super::fsst::{Fsst, FsstEncoder};
-use super::input::{Damaged, Input, Parsed};
+use super::input::{Damaged, Input, Parsed, ensure};
 use super::integers::{self, Integers};
-use super::{Encoding, MISPLACED, Rows, write_count};
+use super::{Encoding, MISPLACED, Rows, words, write_count};
 
 /// An Arrow view holds a value of up to this many bytes in itself.
 const INLINE_BYTES: u32 = 12;
@@ -26,13 +28,7 @@ pub fn encode(
     fsst: &mut FsstEncoder,
     out: &mut Vec<u8>,
 ) -> Option<Dictionary> {
-    let value = |row| {
-        if array.is_null(row) {
-            &[][..]
-        } else {
-            array.value(row)
-        }
-    };
+    let value = |row| value_or_empty(array, row);
     if let Some(dictionary) = find_dictionary(array) {
         let rows = &dictionary.first_rows;
         Encoding::Dictionary.write(out);
@@ -53,6 +49,61 @@ pub fn encode(
         write_plain(&values, out);
     }
     None
+}
+
+fn value_or_empty(array: &BinaryViewArray, row: usize) -> &[u8] {
+    if array.is_null(row) {
+        &[]
+    } else {
+        array.value(row)
+    }
+}
+
+/// A NULL is stored as an empty string. Text that a named encoding would swell is left plain, so
+/// that its block keeps within the limit.
+pub fn encode_as(array: &BinaryViewArray, encoding: ColumnEncoding, out: &mut Vec<u8>) {
+    let values = Vec::from_iter((0..array.len()).map(|row| value_or_empty(array, row)));
+    let start = out.len();
+    match encoding {
+        ColumnEncoding::ByteDict => {
+            let (mut entries, codes) = byte_dictionary(&values);
+            let coded = entries.len();
+            let rows = values.iter().zip(&codes);
+            let uncoded = rows.filter(|(_, code)| usize::from(**code) == coded);
+            entries.extend(uncoded.map(|(value, _)| value));
+            Encoding::ByteDictionary.write(out);
+            write_count(coded, out);
+            out.extend(codes);
+            return write_plain(&entries, out);
+        }
+        ColumnEncoding::RunLength => {
+            let runs = values.chunk_by(|a, b| a == b);
+            let (heads, lengths): (Vec<_>, Vec<_>) =
+                runs.map(|run| (run[0], run.len() as i64)).unzip();
+            Encoding::Repeats.write(out);
+            write_count(heads.len(), out);
+            integers::encode_simply(&lengths, out);
+            return write_plain(&heads, out);
+        }
+        ColumnEncoding::Text255 | ColumnEncoding::Text32k => {
+            Encoding::Words.write(out);
+            write_lengths(&values, out);
+            let before_words = out.len();
+            let code_bytes = if encoding == ColumnEncoding::Text255 {
+                1
+            } else {
+                2
+            };
+            words::encode(&values, code_bytes, out);
+            if out.len() - before_words <= values.iter().map(|value| value.len()).sum() {
+                return;
+            }
+            out.truncate(start);
+        }
+        _ => {}
+    }
+    Encoding::Plain.write(out);
+    write_plain(&values, out);
 }
 
 fn find_dictionary(array: &BinaryViewArray) -> Option<Dictionary> {
@@ -76,9 +127,13 @@ fn find_dictionary(array: &BinaryViewArray) -> Option<Dictionary> {
     Dictionary::build(array.len(), array.len() / 3, hash, same)
 }
 
-fn write_plain(values: &[&[u8]], out: &mut Vec<u8>) {
+fn write_lengths(values: &[&[u8]], out: &mut Vec<u8>) {
     let lengths: Vec<i64> = values.iter().map(|value| value.len() as i64).collect();
     integers::encode_simply(&lengths, out);
+}
+
+fn write_plain(values: &[&[u8]], out: &mut Vec<u8>) {
+    write_lengths(values, out);
     for value in values {
         out.extend_from_slice(value);
     }
@@ -119,12 +174,35 @@ impl Content {
     ) -> Parsed<ArrayRef> {
         let offsets = integers::parse_offsets(input, rows)?;
         let text = input.bytes(offsets[rows] as usize)?.to_vec();
-        self.views(
-            offsets.into_iter().map(|offset| offset as i32).collect(),
-            text,
-            nulls,
-        )
+        self.views(signed(offsets), text, nulls)
     }
+
+    /// Reads `count` plain strings and adds a NULL, which is the entry of each row that is one.
+    fn parse_entries(
+        self,
+        input: &mut Input,
+        count: usize,
+        mut codes: Vec<i64>,
+        nulls: Option<NullBuffer>,
+    ) -> Parsed<Strings> {
+        let mut offsets = integers::parse_offsets(input, count)?;
+        let text = input.bytes(offsets[count] as usize)?.to_vec();
+        let null_entry = nulls.map(|nulls| {
+            let rows = codes.iter_mut().zip(&nulls);
+            rows.filter(|(_, valid)| !valid)
+                .for_each(|(code, _)| *code = count as i64);
+            offsets.push(offsets[count]);
+            (0..=count).map(|code| code < count).collect()
+        });
+        Ok(Strings::Dictionary {
+            entries: self.views(signed(offsets), text, null_entry)?,
+            codes: Integers::repacked(&codes)?,
+        })
+    }
+}
+
+fn signed(offsets: Vec<u32>) -> Vec<i32> {
+    offsets.into_iter().map(u32::cast_signed).collect()
 }
 
 pub enum Strings {
@@ -153,12 +231,35 @@ impl Strings {
                 integers::check_codes(&codes.collect(Rows::all(0..rows), |code| code), count)?;
                 Ok(Self::Dictionary { entries, codes })
             }
-            Encoding::BitPacked
-            | Encoding::FrameOfReference
-            | Encoding::Delta
-            | Encoding::RunLength
-            | Encoding::Alp
-            | Encoding::Halves => Err(MISPLACED),
+            Encoding::ByteDictionary => {
+                let coded = input.count(BYTE_CODES)?;
+                let mut count = coded;
+                let entry = |&code: &u8| {
+                    let is_coded = usize::from(code) < coded;
+                    count += usize::from(!is_coded);
+                    if is_coded {
+                        code.into()
+                    } else {
+                        count as i64 - 1
+                    }
+                };
+                let codes = input.bytes(rows)?.iter().map(entry).collect();
+                content.parse_entries(input, count, codes, nulls)
+            }
+            Encoding::Repeats => {
+                let count = input.count(rows)?;
+                let ends = integers::parse_offsets(input, count)?;
+                ensure(ends[count] as usize == rows, "runs do not add up")?;
+                let runs = (0..).zip(ends.windows(2));
+                let codes = runs.flat_map(|(run, ends)| (ends[0]..ends[1]).map(move |_| run));
+                content.parse_entries(input, count, codes.collect(), nulls)
+            }
+            Encoding::Words => {
+                let offsets = integers::parse_offsets(input, rows)?;
+                let text = words::parse(input, offsets[rows] as usize)?;
+                Ok(Self::Plain(content.views(signed(offsets), text, nulls)?))
+            }
+            _ => Err(MISPLACED),
         }
     }
 

@@ -14,9 +14,10 @@ use arrow::datatypes::{
 use slipher_common::ids::FileId;
 use slipher_common::{Result, SqlError, interval};
 
-use super::index::{Kind, join};
+use super::index::{Kind, join, split};
+use crate::encoding::classic;
 use crate::encoding::floats::Floats;
-use crate::encoding::input::{Input, Parsed, ensure};
+use crate::encoding::input::{Damaged, Input, Parsed, ensure};
 use crate::encoding::integers::Integers;
 use crate::encoding::strings::{Content, Strings};
 use crate::encoding::{Encoding, Rows};
@@ -27,6 +28,25 @@ enum Values {
     Float32(Floats),
     Float64(Floats),
     Strings(Strings),
+}
+
+impl Values {
+    fn repacked(values: &[i128], kind: Kind) -> Parsed<Self> {
+        let low = Integers::repacked(&Vec::from_iter(values.iter().map(|&value| split(value).0)))?;
+        let is_narrow = values.iter().all(|&value| i64::try_from(value).is_ok());
+        Ok(match kind {
+            Kind::Decimal | Kind::Interval if !is_narrow => Self::Halves {
+                low,
+                high: Integers::repacked(&Vec::from_iter(
+                    values.iter().map(|&value| split(value).1),
+                ))?,
+            },
+            _ if !is_narrow => return Err(Damaged("a value is too wide for its type")),
+            Kind::Float32 => Self::Float32(Floats::Bits(low)),
+            Kind::Float64 => Self::Float64(Floats::Bits(low)),
+            _ => Self::Integers(low),
+        })
+    }
 }
 
 pub struct Block {
@@ -67,6 +87,9 @@ impl Block {
         };
         let encoding = Encoding::peek(input)?;
         let values = match kind {
+            _ if encoding.is_classic() && !matches!(kind, Kind::Text | Kind::Binary) => {
+                Values::repacked(&classic::parse(input, rows)?, kind)?
+            }
             Kind::Decimal | Kind::Interval if encoding == Encoding::Halves => {
                 input.u8()?;
                 Values::Halves {

@@ -35,6 +35,11 @@ impl OrderKey {
         Self(i128::from_be_bytes(key) ^ i128::MIN)
     }
 
+    /// The first eight bytes of the string that this is the key of, with the first one lowest.
+    pub fn first_bytes(self) -> i64 {
+        (((self.0 ^ i128::MIN) >> 64) as i64).swap_bytes()
+    }
+
     /// Whether no other string has the key of `value`.
     pub fn is_exact_for(value: &[u8]) -> bool {
         value.len() <= PREFIX_BYTES

@@ -6,6 +6,7 @@ use arrow::array::{Array, ArrayRef, AsArray, BinaryViewArray, NullBufferBuilder,
 use arrow::buffer::{BooleanBuffer, NullBuffer};
 use arrow::compute::{cast, concat, take};
 use arrow::datatypes::{ArrowNativeType, DataType};
+use slipher_common::encoding::ColumnEncoding;
 use slipher_common::stats::ColumnStats;
 use slipher_common::types::{SqlType, without_trailing_blanks};
 use slipher_common::{Result, interval};
@@ -18,7 +19,7 @@ use super::{Bounds, OrderKey, RAW_BLOCK_BYTES, STRING_OVERHEAD_BYTES};
 use crate::encoding::dictionary::mix;
 use crate::encoding::floats::{self, Float};
 use crate::encoding::fsst::FsstEncoder;
-use crate::encoding::{Encoding, integers, strings};
+use crate::encoding::{Encoding, classic, integers, strings};
 
 /// A column's values in one piece. Numbers are still in the input's order: they are put in the
 /// segment's a block at a time, so that the block stays in cache while it is encoded.
@@ -34,6 +35,8 @@ enum Values {
 pub struct ColumnEncoder<'a> {
     sql_type: SqlType,
     kind: Kind,
+    /// `None` leaves the choice to each block.
+    encoding: Option<ColumnEncoding>,
     values: Values,
     order: Option<&'a UInt32Array>,
     /// In the segment's order.
@@ -48,6 +51,7 @@ impl<'a> ColumnEncoder<'a> {
     /// `arrays` must have the Arrow type of `sql_type`.
     pub fn new(
         sql_type: SqlType,
+        encoding: Option<ColumnEncoding>,
         arrays: &[&ArrayRef],
         order: Option<&'a UInt32Array>,
     ) -> Result<Self> {
@@ -88,6 +92,7 @@ impl<'a> ColumnEncoder<'a> {
         Ok(Self {
             sql_type,
             kind,
+            encoding,
             values,
             order,
             nulls: ordered_nulls(arrays, order),
@@ -97,18 +102,57 @@ impl<'a> ColumnEncoder<'a> {
         })
     }
 
+    /// Of a number with no encoding.
+    fn value_bytes(&self) -> usize {
+        match self.sql_type {
+            SqlType::Decimal {
+                precision: ..=18, ..
+            } => size_of::<i64>(),
+            other => other.arrow_type().primitive_width().unwrap_or(1),
+        }
+    }
+
+    fn classic(&self) -> Option<ColumnEncoding> {
+        self.encoding.filter(|&named| named != ColumnEncoding::Az64)
+    }
+
+    /// Writes nothing, and returns false, unless the column has a classic encoding.
+    fn write_classic<T: Copy + Into<i128>>(&self, values: &[T], out: &mut Vec<u8>) -> bool {
+        let Some(encoding) = self.classic() else {
+            return false;
+        };
+        let values = Vec::from_iter(values.iter().map(|&value| value.into()));
+        classic::encode(&values, self.value_bytes(), encoding, out);
+        true
+    }
+
+    /// Returns a shorter list that has every distinct value, if encoding came upon one.
+    fn write_integers(&self, values: &[i64], out: &mut Vec<u8>) -> Option<Vec<i64>> {
+        if self.encoding.is_none() {
+            return integers::encode(values, out);
+        }
+        if !self.write_classic(values, out) {
+            integers::encode_packed(values, out);
+        }
+        None
+    }
+
     /// How many of `zones`, from the first, the next block takes; and their size with no encoding.
     pub fn next_block(&self, zones: &[Range<usize>]) -> (usize, usize) {
-        let value_bytes = self.sql_type.arrow_type().primitive_width().unwrap_or(1);
+        let value_bytes = self.value_bytes();
         let (mut count, mut raw_bytes, mut worst_bytes) = (0, 0, 0);
         for zone in zones {
+            let at_worst = |bytes| (zone.len() * value_bytes, zone.len() * bytes);
             let (raw, worst) = match &self.values {
-                Values::Short(_) | Values::Long(_) => (zone.len() * value_bytes, zone.len() * 9),
-                Values::Wide(_) => (zone.len() * value_bytes, zone.len() * 17),
                 Values::Strings(array) => {
                     let text: usize = string_lengths(&array.slice(zone.start, zone.len())).sum();
                     (text, text + zone.len() * STRING_OVERHEAD_BYTES)
                 }
+                _ if self.classic().is_some() => {
+                    at_worst(value_bytes.max(8) + classic::MAX_OVERHEAD_BYTES)
+                }
+                Values::Short(_) | Values::Long(_) => at_worst(9),
+                Values::Wide(_) => at_worst(17),
             };
             worst_bytes += worst;
             if count > 0 && worst_bytes > RAW_BLOCK_BYTES {
@@ -157,7 +201,7 @@ impl<'a> ColumnEncoder<'a> {
             Kind::Float64 => return self.encode_floats::<f64>(block, values, out),
             _ => self.note_integer_bounds(block, values),
         }
-        let distinct = integers::encode(values, out);
+        let distinct = self.write_integers(values, out);
         let values = distinct.as_deref().unwrap_or(values);
         self.note_hashes(block, values.iter().map(|&value| mix(value as u64)));
     }
@@ -169,9 +213,11 @@ impl<'a> ColumnEncoder<'a> {
         }
         self.note_integer_bounds(block, values);
         let (low, high): (Vec<i64>, Vec<i64>) = values.iter().map(|&value| split(value)).unzip();
-        Encoding::Halves.write(out);
-        integers::encode(&low, out);
-        integers::encode(&high, out);
+        if !self.write_classic(values, out) {
+            Encoding::Halves.write(out);
+            self.write_integers(&low, out);
+            self.write_integers(&high, out);
+        }
         // A value that fits 64 bits hashes as it does in a narrow block.
         let hash = |(&low, &high): (&i64, &i64)| {
             mix(low as u64 ^ mix(0) ^ mix((high ^ (low >> 63)) as u64))
@@ -185,7 +231,9 @@ impl<'a> ColumnEncoder<'a> {
         bits: &[i64],
         out: &mut Vec<u8>,
     ) {
-        floats::encode::<F>(bits, out);
+        if !self.write_classic(bits, out) {
+            floats::encode::<F>(bits, out);
+        }
         let values = || bits.iter().map(|&bits| F::from_stored_bits(bits).into());
         let keys: Vec<i64> = values()
             .map(|value| OrderKey::of_float(value).0 as i64)
@@ -200,7 +248,13 @@ impl<'a> ColumnEncoder<'a> {
     }
 
     fn encode_strings(&mut self, block: &BlockShape, array: &BinaryViewArray, out: &mut Vec<u8>) {
-        let dictionary = strings::encode(array, &mut self.fsst, out);
+        let dictionary = match self.encoding {
+            None => strings::encode(array, &mut self.fsst, out),
+            Some(named) => {
+                strings::encode_as(array, named, out);
+                None
+            }
+        };
         let is_text = self.kind == Kind::Text;
         let distinct = &mut self.stats.distinct;
         // A value's key, and whether it ends in a blank.

@@ -42,12 +42,15 @@ pub struct BlockEntry {
     pub checksum: u64,
     #[prost(uint32, tag = "4")]
     pub zones: u32,
-    /// If ZSTD was applied on top of the encoding, the size that undoing it gives.
+    /// If a compressor was applied on top of the encoding, the size that undoing it gives.
     #[prost(uint32, optional, tag = "5")]
     pub inflated_bytes: Option<u32>,
     /// The size of the values with no encoding.
     #[prost(uint64, tag = "6")]
     pub raw_bytes: u64,
+    /// Whether that compressor is LZO rather than ZSTD.
+    #[prost(bool, tag = "7")]
+    pub is_lzo: bool,
 }
 
 /// The bounds are 128-bit keys, in halves.

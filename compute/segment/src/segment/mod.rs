@@ -10,6 +10,7 @@
 mod block;
 mod bounds;
 mod column;
+mod compressor;
 mod index;
 mod reader;
 mod shape;
@@ -18,11 +19,11 @@ mod writer;
 pub use block::Block;
 pub use bounds::{Bounds, OrderKey};
 pub use index::BlockEntry;
-#[cfg(test)]
-pub use index::Kind;
 pub use reader::{ColumnIndex, Segment};
 pub(crate) use reader::{read_at, read_error};
-pub use writer::{SegmentWriter, statistics};
+pub use writer::{SegmentWriter, statistics, trial_sizes};
+#[cfg(test)]
+pub use {compressor::inflate, index::Kind};
 
 pub const MAX_ZONE_ROWS: usize = 8192;
 /// Only a block that holds one value, itself larger, exceeds this.

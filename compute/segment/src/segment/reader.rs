@@ -14,8 +14,9 @@ use slipher_common::types::SqlType;
 use slipher_common::{Result, SqlError};
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::compressor::inflate;
 use super::index::{BlockEntry, ColumnEntry, FOOTER_BYTES, FORMAT_VERSION, Index, Kind, MAGIC};
-use super::{Block, Bounds, MAX_ZONE_ROWS};
+use super::{Block, Bounds, MAX_ZONE_ROWS, OrderKey};
 use crate::encoding::input::{Damaged, Input, Parsed, ensure};
 
 /// A segment's index. It keeps no file open.
@@ -187,7 +188,19 @@ impl ColumnIndex {
         (block, rows.start - first..rows.end - first)
     }
 
-    fn block_rows(&self, block: usize) -> Range<usize> {
+    /// The least and greatest value of a block, unless all are NULL.
+    pub fn block_range(&self, block: usize) -> Option<(OrderKey, OrderKey)> {
+        let StoredColumn {
+            block_starts,
+            bounds,
+            ..
+        } = self.stored();
+        let zones = &bounds[block_starts[block]..block_starts[block + 1]];
+        let ranges = zones.iter().filter_map(|zone| zone.range);
+        ranges.reduce(|all, zone| (all.0.min(zone.0), all.1.max(zone.1)))
+    }
+
+    pub fn block_rows(&self, block: usize) -> Range<usize> {
         let start = |block: usize| self.segment.zone_starts[self.stored().block_starts[block]];
         start(block)..start(block + 1)
     }
@@ -212,11 +225,7 @@ fn verify_and_inflate(stored: Vec<u8>, entry: BlockEntry) -> Parsed<Vec<u8>> {
         xxh3_64(&stored) == entry.checksum,
         "a block fails its checksum",
     )?;
-    match entry.inflated_bytes {
-        None => Ok(stored),
-        Some(size) => zstd::bulk::decompress(&stored, size as usize)
-            .map_err(|_| Damaged("a block does not decompress")),
-    }
+    inflate(stored, entry)
 }
 
 /// Returns the index's length.

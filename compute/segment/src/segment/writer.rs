@@ -6,6 +6,7 @@ use std::ops::Range;
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, UInt32Array};
 use arrow::datatypes::DataType;
 use prost::Message;
+use slipher_common::encoding::ColumnEncoding;
 use slipher_common::ids::FileId;
 use slipher_common::stats::ColumnStats;
 use slipher_common::table::{Column, SegmentFile};
@@ -14,13 +15,9 @@ use slipher_common::{Result, SqlError};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::column::{ColumnEncoder, string_lengths};
+use super::compressor::Compressor;
 use super::index::{BlockEntry, ColumnEntry, FORMAT_VERSION, Index, Kind, MAGIC};
 use super::{MAX_ZONE_ROWS, RAW_BLOCK_BYTES, STRING_OVERHEAD_BYTES};
-
-const ZSTD_LEVEL: i32 = 3;
-const ZSTD_SAMPLE_BYTES: usize = 8192;
-/// A smaller block has too little to gain.
-const ZSTD_MIN_BYTES: usize = 2048;
 
 pub struct SegmentWriter<'a, W> {
     out: W,
@@ -30,32 +27,39 @@ pub struct SegmentWriter<'a, W> {
     order: Option<UInt32Array>,
     zones: Vec<Range<usize>>,
     columns: Vec<ColumnEntry>,
-    zstd: zstd::bulk::Compressor<'static>,
+    compressor: Compressor,
 }
 
 impl<'a, W: Write> SegmentWriter<'a, W> {
     /// `order` lists the rows of `batches`, counted end to end, as the segment is to hold them.
-    /// Without it they stay as they are.
+    /// Without it they stay as they are. `zone_rows` is at most [`MAX_ZONE_ROWS`].
     pub fn new(
         out: W,
         id: FileId,
         batches: &'a [RecordBatch],
         order: Option<Vec<u32>>,
+        zone_rows: usize,
     ) -> Result<Self> {
         Ok(Self {
             out,
             id,
             bytes_written: 0,
             batches,
-            zones: cut_zones(batches, order.as_deref()),
+            zones: cut_zones(batches, order.as_deref(), zone_rows),
             order: order.map(UInt32Array::from),
             columns: Vec::new(),
-            zstd: zstd::bulk::Compressor::new(ZSTD_LEVEL).map_err(SqlError::internal)?,
+            compressor: Compressor::new()?,
         })
     }
 
-    /// Stores the batches' column at `position` as `column`.
-    pub fn write_column(&mut self, position: usize, column: &Column) -> Result<ColumnStats> {
+    /// Stores the batches' column at `position` as `column`. With no `encoding`, each block gets
+    /// the one that suits it.
+    pub fn write_column(
+        &mut self,
+        position: usize,
+        column: &Column,
+        encoding: Option<ColumnEncoding>,
+    ) -> Result<ColumnStats> {
         let arrays: Vec<&ArrayRef> = self
             .batches
             .iter()
@@ -69,14 +73,15 @@ impl<'a, W: Write> SegmentWriter<'a, W> {
             )));
         }
         let (order, all_zones) = (self.order.clone(), self.zones.clone());
-        let mut encoder = ColumnEncoder::new(column.sql_type, &arrays, order.as_ref())?;
+        let mut encoder = ColumnEncoder::new(column.sql_type, encoding, &arrays, order.as_ref())?;
         let (mut blocks, mut encoded) = (Vec::new(), Vec::new());
         let mut zones = &all_zones[..];
         while !zones.is_empty() {
             let (count, raw_bytes) = encoder.next_block(zones);
             encoded.clear();
             encoder.encode_block(&zones[..count], &mut encoded);
-            let deflated = self.deflate(&encoded, Kind::of(column.sql_type))?;
+            let deflated =
+                (self.compressor).deflate(&encoded, Kind::of(column.sql_type), encoding)?;
             let stored = deflated.as_ref().unwrap_or(&encoded);
             blocks.push(BlockEntry {
                 offset: self.bytes_written,
@@ -85,6 +90,7 @@ impl<'a, W: Write> SegmentWriter<'a, W> {
                 zones: count as u32,
                 inflated_bytes: deflated.is_some().then_some(encoded.len() as u32),
                 raw_bytes: raw_bytes as u64,
+                is_lzo: encoding == Some(ColumnEncoding::Lzo),
             });
             self.write(stored)?;
             zones = &zones[count..];
@@ -126,27 +132,6 @@ impl<'a, W: Write> SegmentWriter<'a, W> {
         })
     }
 
-    /// ZSTD goes on top of a block's encoding, and is undone before the block is cached. It slows
-    /// loads and cold reads, so it must save two fifths, or one fifth of strings, which are slow to
-    /// read anyway. A sample, which has less to repeat, must first save half as much.
-    fn deflate(&mut self, encoded: &[u8], kind: Kind) -> Result<Option<Vec<u8>>> {
-        let percent = match kind {
-            Kind::Text | Kind::Binary => 20,
-            _ => 40,
-        };
-        let mut attempt = |bytes: &[u8], percent: usize| -> Result<_> {
-            let deflated = self.zstd.compress(bytes).map_err(SqlError::internal)?;
-            Ok((deflated.len() * 100 < bytes.len() * (100 - percent)).then_some(deflated))
-        };
-        let middle = encoded.len() / 2;
-        let sample = encoded.get(middle..middle + ZSTD_SAMPLE_BYTES);
-        match sample {
-            _ if encoded.len() < ZSTD_MIN_BYTES => Ok(None),
-            Some(sample) if attempt(sample, percent / 2)?.is_none() => Ok(None),
-            _ => attempt(encoded, percent),
-        }
-    }
-
     fn write(&mut self, bytes: &[u8]) -> Result<()> {
         self.bytes_written += bytes.len() as u64;
         let failed =
@@ -156,7 +141,11 @@ impl<'a, W: Write> SegmentWriter<'a, W> {
 }
 
 /// Zones are full, except where some column's strings would overflow a block.
-fn cut_zones(batches: &[RecordBatch], order: Option<&[u32]>) -> Vec<Range<usize>> {
+fn cut_zones(
+    batches: &[RecordBatch],
+    order: Option<&[u32]>,
+    zone_rows: usize,
+) -> Vec<Range<usize>> {
     let rows = batches.iter().map(RecordBatch::num_rows).sum();
     let columns = 0..batches.first().map_or(0, RecordBatch::num_columns);
     let long_columns: Vec<_> = columns
@@ -164,7 +153,7 @@ fn cut_zones(batches: &[RecordBatch], order: Option<&[u32]>) -> Vec<Range<usize>
         .collect();
     let (mut zones, mut start) = (Vec::new(), 0);
     while start < rows {
-        let mut end = usize::min(rows, start + MAX_ZONE_ROWS);
+        let mut end = usize::min(rows, start + zone_rows);
         for lengths in &long_columns {
             let mut bytes = 0;
             let overflow = (start..end).find(|&row| {
@@ -203,18 +192,43 @@ fn long_string_lengths(batches: &[RecordBatch], column: usize) -> Option<Vec<usi
 /// The statistics that writing `batches`, whose columns have `types`, would gather. The encoder
 /// finds them, so that they can be merged with those of writes.
 pub fn statistics(batches: &[RecordBatch], types: &[SqlType]) -> Result<Vec<ColumnStats>> {
-    let (all_zones, mut unused) = (cut_zones(batches, None), Vec::new());
+    let zones = cut_zones(batches, None, MAX_ZONE_ROWS);
     let of_column = |(position, &sql_type): (usize, &SqlType)| {
         let arrays = Vec::from_iter(batches.iter().map(|batch| batch.column(position)));
-        let mut encoder = ColumnEncoder::new(sql_type, &arrays, None)?;
-        let mut zones = &all_zones[..];
-        while !zones.is_empty() {
-            let block;
-            (block, zones) = zones.split_at(encoder.next_block(zones).0);
-            unused.clear();
-            encoder.encode_block(block, &mut unused);
-        }
+        let mut encoder = ColumnEncoder::new(sql_type, None, &arrays, None)?;
+        encoded_blocks(&mut encoder, &zones).for_each(drop);
         Ok(encoder.stats)
     };
     types.iter().enumerate().map(of_column).collect()
+}
+
+/// For each column, the bytes that it would take under each encoding that suits its type.
+pub fn trial_sizes(batches: &[RecordBatch], types: &[SqlType]) -> Result<Vec<Vec<u64>>> {
+    let (zones, mut compressor) = (cut_zones(batches, None, MAX_ZONE_ROWS), Compressor::new()?);
+    let of_column = |(position, &sql_type): (usize, &SqlType)| {
+        let arrays = Vec::from_iter(batches.iter().map(|batch| batch.column(position)));
+        let size_under = |encoding| {
+            let mut encoder = ColumnEncoder::new(sql_type, Some(encoding), &arrays, None)?;
+            let stored_bytes = |block: Vec<u8>| -> Result<u64> {
+                let deflated = compressor.deflate(&block, Kind::of(sql_type), Some(encoding))?;
+                Ok(deflated.unwrap_or(block).len() as u64)
+            };
+            encoded_blocks(&mut encoder, &zones).map(stored_bytes).sum()
+        };
+        ColumnEncoding::all_for(sql_type).map(size_under).collect()
+    };
+    types.iter().enumerate().map(of_column).collect()
+}
+
+fn encoded_blocks(
+    encoder: &mut ColumnEncoder,
+    mut zones: &[Range<usize>],
+) -> impl Iterator<Item = Vec<u8>> {
+    std::iter::from_fn(move || {
+        let count = encoder.next_block(zones).0;
+        let block = zones.split_off(..count).filter(|block| !block.is_empty())?;
+        let mut encoded = Vec::new();
+        encoder.encode_block(block, &mut encoded);
+        Some(encoded)
+    })
 }

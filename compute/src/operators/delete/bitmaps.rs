@@ -3,9 +3,9 @@
 use std::io::Write;
 
 use slipher_common::ids::{FileId, FileKind};
-use slipher_common::spec::{DeleteReport, DeleteTarget, WriteSpec};
-use slipher_common::{Result, SqlError, SqlState};
-use slipher_segment::{RowSet, append_deletes};
+use slipher_common::spec::{DeleteReport, WriteSpec, concurrent_update};
+use slipher_common::{Result, SqlError};
+use slipher_segment::append_deletes;
 
 use super::Marked;
 use crate::slice::Slice;
@@ -28,7 +28,9 @@ pub fn store(slice: &Slice, spec: &WriteSpec, marked: Marked) -> Result<Vec<Dele
         let target = (spec.deletes.as_ref())
             .and_then(|targets| targets.get(segment as usize))
             .ok_or_else(|| SqlError::internal("a marked row is in no segment"))?;
-        check_unchanged(slice, spec, target, &rows)?;
+        if !slice.deleted_rows(&target.unseen)?.is_disjoint(&rows) {
+            return Err(concurrent_update(&spec.table_name));
+        }
         let (id, contents) = &mut files[usize::from(target.replicated)];
         reports.push(DeleteReport {
             segment,
@@ -43,24 +45,4 @@ pub fn store(slice: &Slice, spec: &WriteSpec, marked: Marked) -> Result<Vec<Dele
         slice.sync_file(*id, &handle)?;
     }
     Ok(reports)
-}
-
-fn check_unchanged(
-    slice: &Slice,
-    spec: &WriteSpec,
-    target: &DeleteTarget,
-    rows: &RowSet,
-) -> Result<()> {
-    if let Some(unseen) = &target.unseen
-        && slice.deleted_rows(unseen)?.is_disjoint(rows)
-    {
-        return Ok(());
-    }
-    let message = "could not serialize access due to concurrent update";
-    Err(SqlError::new(SqlState::SerializationFailure, message)
-        .detail(format!(
-            "Another transaction changed a row of \"{}\" after this one took its snapshot.",
-            spec.table_name
-        ))
-        .hint("Run the transaction again."))
 }

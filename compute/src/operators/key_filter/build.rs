@@ -20,6 +20,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
 use slipher_common::SqlError;
 use slipher_common::spec::KeyFilterSource;
+use slipher_transport::profile::Profiler;
 
 use super::{Courier, KeyFilters, Slot};
 
@@ -117,7 +118,7 @@ impl Collector {
         Ok(())
     }
 
-    async fn end(&self, partition: usize, start: Instant) {
+    async fn end(&self, partition: usize, start: Instant, context: &TaskContext) {
         let deadline = Instant::now() + start.elapsed().clamp(MIN_WAIT, MAX_WAIT);
         let is_last = {
             let mut running = self.running.lock();
@@ -127,6 +128,12 @@ impl Collector {
             let mut progress = self.progress.lock().take();
             for (at, (source, slot)) in self.targets.iter().enumerate() {
                 let keys = (progress.as_mut()).map(|done| std::mem::take(&mut done.keys[at]));
+                let all = || keys.iter().flatten().flatten().copied();
+                if let (Ok(profiler), Some(min), Some(max)) =
+                    (Profiler::of(context), all().min(), all().max())
+                {
+                    profiler.add_keys(source.id, min, max);
+                }
                 match source.is_shared {
                     true => self.courier.deliver(source.id, keys).await,
                     false => slot.publish(keys.as_deref()),
@@ -205,7 +212,7 @@ impl ExecutionPlan for KeyFilterBuildExec {
             move |(mut input, context, collector, metrics)| async move {
                 let batch = input.try_next().await?;
                 let Some(batch) = batch else {
-                    collector.end(partition, start).await;
+                    collector.end(partition, start, &context).await;
                     return Ok(None);
                 };
                 let timer = metrics.elapsed_compute().timer();

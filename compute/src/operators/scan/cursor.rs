@@ -61,9 +61,15 @@ impl Cursor {
                 }
             })
         };
+        let mut deleted = slice.deleted_rows(&read.deletes)?;
+        if read.is_inverted {
+            let mut others = RowSet::new();
+            others.insert_range(0..read.file.rows as u32);
+            deleted = Arc::new(others - &*deleted);
+        }
         Ok(Self {
             slice: Arc::clone(slice),
-            deleted: slice.deleted_rows(&read.deletes)?,
+            deleted,
             columns: (spec.columns.iter().zip(sources).map(values)).collect::<Result<_>>()?,
             zone: 0,
             zones_left: segment.zones() * part / parts..segment.zones() * (part + 1) / parts,

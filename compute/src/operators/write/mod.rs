@@ -3,6 +3,7 @@
 //! Nothing here makes a row visible: a file counts only when the leader commits its report. So a
 //! write that fails or is cancelled has nothing to undo, and what it leaves is garbage.
 
+mod interleave;
 mod partition;
 mod sort;
 #[cfg(test)]
@@ -61,7 +62,8 @@ impl WriteExec {
             "a replicated write has several partitions",
         )?;
         require(
-            input.schema().fields().len() == spec.columns.len(),
+            input.schema().fields().len() == spec.columns.len() + usize::from(spec.has_origins)
+                && spec.encodings.len() == spec.columns.len(),
             "a write's input has the wrong columns",
         )?;
         require(

@@ -10,15 +10,18 @@ use datafusion::execution::SendableRecordBatchStream;
 use datafusion::execution::memory_pool::MemoryReservation;
 use datafusion::physical_plan::metrics::Time;
 use futures::TryStreamExt;
+use slipher_common::encoding::ColumnEncoding;
 use slipher_common::ids::{FileId, FileKind};
+use slipher_common::row_id::RowId;
 use slipher_common::spec::{WriteReport, WriteSpec};
 use slipher_common::stats::ColumnStats;
-use slipher_common::table::SegmentFile;
+use slipher_common::table::{Column, SegmentFile};
 use slipher_common::{Result, SqlError, SqlState};
-use slipher_segment::SegmentWriter;
+use slipher_segment::{MAX_ZONE_ROWS, SegmentWriter};
 use tokio::task::{JoinHandle, spawn_blocking};
 use tokio_util::sync::CancellationToken;
 
+use super::interleave::{self, interleaved_order};
 use super::sort::sorted_order;
 use crate::operators::delete::{self, Marks};
 use crate::slice::Slice;
@@ -57,6 +60,7 @@ impl PartitionWriter {
         let report = WriteReport {
             slice: slice.id(),
             files: Vec::new(),
+            origins: Vec::new(),
             stats: Vec::new(),
             deletes: Vec::new(),
             updated_rows: 0,
@@ -128,10 +132,19 @@ impl PartitionWriter {
             epoch: job.spec.epoch,
             query: job.spec.query,
             slice: (!job.spec.replicated).then(|| job.slice.id()),
-            sequence: self.report.files.len() as u32,
+            sequence: (self.report.files.len() + self.report.origins.len()) as u32,
             kind: FileKind::Segment,
         };
-        let (handle, file, stats) = join(spawn_blocking(move || job.write(id, &batches))).await?;
+        let (segment, origins) = join(spawn_blocking(move || job.write(id, &batches))).await?;
+        let Written {
+            handle,
+            file,
+            stats,
+        } = segment;
+        // These need no sync: only transactions that are open now will read them.
+        self.report
+            .origins
+            .extend(origins.map(|unsynced| unsynced.file));
         self.finish_sync().await?;
         let slice = Arc::clone(&self.job.slice);
         self.sync = Some(spawn_blocking(move || slice.sync_file(id, &handle)));
@@ -155,50 +168,87 @@ impl PartitionWriter {
     }
 }
 
+struct Written {
+    handle: File,
+    file: SegmentFile,
+    stats: Vec<ColumnStats>,
+}
+
 impl Job {
-    /// Removes the file if it cannot finish: a cancelled query's garbage may have been collected
-    /// before this thread even created it.
-    fn write(
-        &self,
-        id: FileId,
-        batches: &[RecordBatch],
-    ) -> Result<(File, SegmentFile, Vec<ColumnStats>)> {
+    /// Writes the segment `id`, and under the next id its origins. Removes both if it cannot finish:
+    /// a cancelled query's garbage may have been collected before this thread even created them.
+    fn write(&self, id: FileId, batches: &[RecordBatch]) -> Result<(Written, Option<Written>)> {
         let _timer = self.busy.timer();
-        let handle = self.slice.create_file(id)?;
-        match self.encode(id, batches, &handle) {
-            Ok((file, stats)) => Ok((handle, file, stats)),
-            Err(error) => {
-                if let Err(failure) = self.slice.delete_files(&[id]) {
-                    tracing::warn!(%failure, "an unfinished segment is left behind");
-                }
-                Err(error)
+        let ids = [
+            id,
+            FileId {
+                sequence: id.sequence + 1,
+                ..id
+            },
+        ];
+        self.write_both(ids, batches).inspect_err(|_| {
+            if let Err(failure) = self.slice.delete_files(&ids) {
+                tracing::warn!(%failure, "an unfinished segment is left behind");
             }
-        }
+        })
     }
 
-    fn encode(
+    fn write_both(
+        &self,
+        ids: [FileId; 2],
+        batches: &[RecordBatch],
+    ) -> Result<(Written, Option<Written>)> {
+        let spec = &self.spec;
+        let order = match spec.is_interleaved {
+            true => Some(interleaved_order(batches, &spec.sort_key)?),
+            false => sorted_order(batches, &spec.sort_key)?,
+        };
+        let origins = spec.has_origins.then(|| {
+            let column = [(spec.columns.len(), (&RowId::origin_column(), None))];
+            self.encode(ids[1], batches, order.clone(), column)
+        });
+        let columns = spec.columns.iter().zip(spec.encodings.iter().copied());
+        let origins = origins.transpose()?;
+        Ok((
+            self.encode(ids[0], batches, order, columns.enumerate())?,
+            origins,
+        ))
+    }
+
+    /// `columns` gives the position in `batches` of each.
+    fn encode<'a>(
         &self,
         id: FileId,
         batches: &[RecordBatch],
-        handle: &File,
-    ) -> Result<(SegmentFile, Vec<ColumnStats>)> {
-        let order = sorted_order(batches, &self.spec.sort_key)?;
-        let mut out = BufWriter::new(handle);
-        let mut writer = SegmentWriter::new(&mut out, id, batches, order)?;
+        order: Option<Vec<u32>>,
+        columns: impl IntoIterator<Item = (usize, (&'a Column, Option<ColumnEncoding>))>,
+    ) -> Result<Written> {
+        let zone_rows = match self.spec.is_interleaved {
+            true => interleave::ZONE_ROWS,
+            false => MAX_ZONE_ROWS,
+        };
+        let handle = self.slice.create_file(id)?;
+        let mut out = BufWriter::new(&handle);
+        let mut writer = SegmentWriter::new(&mut out, id, batches, order, zone_rows)?;
         let mut stats = Vec::new();
-        for (position, column) in self.spec.columns.iter().enumerate() {
+        for (position, (column, encoding)) in columns {
             if self.cancelled.is_cancelled() {
                 return Err(SqlError::new(
                     SqlState::QueryCanceled,
                     "the write was cancelled",
                 ));
             }
-            stats.push(writer.write_column(position, column)?);
+            stats.push(writer.write_column(position, column, encoding)?);
         }
         let file = writer.finish()?;
         out.flush()
             .map_err(|cause| SqlError::io(format_args!("write segment file \"{id}\""), cause))?;
-        Ok((file, stats))
+        drop(out);
+        Ok(Written {
+            handle,
+            file,
+            stats,
+        })
     }
 }
 

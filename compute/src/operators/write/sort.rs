@@ -20,18 +20,7 @@ const MAX_DIGIT_BITS: u32 = 12;
 
 /// The rows of `batches`, counted end to end, in sorted order. `None` if they already are.
 pub fn sorted_order(batches: &[RecordBatch], sort_key: &[usize]) -> Result<Option<Vec<u32>>> {
-    let whole_column = |&column: &usize| {
-        concat(
-            &batches
-                .iter()
-                .map(|batch| batch.column(column).as_ref())
-                .collect::<Vec<_>>(),
-        )
-    };
-    let arrays = sort_key
-        .iter()
-        .map(whole_column)
-        .collect::<Result<Vec<_>, _>>()?;
+    let arrays = whole_columns(batches, sort_key)?;
     let columns = arrays
         .iter()
         .map(KeyColumn::new)
@@ -50,6 +39,27 @@ pub fn sorted_order(batches: &[RecordBatch], sort_key: &[usize]) -> Result<Optio
         .rev()
         .for_each(|column| column.sort(&mut order));
     Ok(Some(order))
+}
+
+pub fn whole_columns(batches: &[RecordBatch], positions: &[usize]) -> Result<Vec<ArrayRef>> {
+    let whole_column = |&column: &usize| {
+        let parts = batches.iter().map(|batch| batch.column(column).as_ref());
+        Ok(concat(&Vec::from_iter(parts))?)
+    };
+    positions.iter().map(whole_column).collect()
+}
+
+/// For each row, how many rows have a lesser value.
+pub fn ranks(array: &ArrayRef) -> Result<Vec<u32>> {
+    let column = KeyColumn::new(array)?;
+    let mut order = Vec::from_iter(0..array.len() as u32);
+    column.sort(&mut order);
+    let (mut ranks, mut rank) = (vec![0; order.len()], 0);
+    for equal in order.chunk_by(|&a, &b| column.compare(a as usize, b as usize).is_eq()) {
+        equal.iter().for_each(|&row| ranks[row as usize] = rank);
+        rank += equal.len() as u32;
+    }
+    Ok(ranks)
 }
 
 struct KeyColumn<'a> {

@@ -15,7 +15,9 @@ use slipher_common::ids::ColumnId;
 use slipher_common::source::{Relation, RelationColumn};
 use slipher_common::table::{Column, schema_of};
 use slipher_common::{Result, SqlError, SqlState};
-use slipher_sql::statement::{ColumnRef, CreateTable, Ddl, DistStyle, Statement, TableName};
+use slipher_sql::statement::{
+    ColumnRef, CreateTable, Ddl, DistStyle, SortKey, Statement, TableName,
+};
 use slipher_sql::{BoundQuery, Catalog, Context, Parameters};
 
 use crate::exprs::{contains, has_subquery};
@@ -119,12 +121,10 @@ fn relation(definition: &CreateTable, rows: u64, batches: Vec<RecordBatch>) -> R
             _ => None,
         },
         replicated: table.dist_style == Some(DistStyle::All),
-        sort_key: table
-            .sort_key
-            .iter()
-            .flatten()
-            .filter_map(position)
-            .collect(),
+        sort_key: match &table.sort_key {
+            Some(SortKey::Compound(columns)) => columns.iter().filter_map(position).collect(),
+            _ => Vec::new(),
+        },
         storage: Arc::new(batches),
     }
 }

@@ -1,10 +1,11 @@
 //! ALTER TABLE.
 
 use slipher_common::{Result, SqlError};
+use sqlparser::tokenizer::Token;
 
-use super::columns;
 use super::reader::Reader;
-use crate::statement::{Alteration, Append, Ddl};
+use super::{columns, create};
+use crate::statement::{Alteration, Append, ColumnRef, Ddl, DesignChange, DistStyle};
 
 pub(super) fn parse(reader: &mut Reader) -> Result<Ddl> {
     let name = reader.table_name()?;
@@ -58,7 +59,19 @@ pub(super) fn parse(reader: &mut Reader) -> Result<Ddl> {
             name: column_name(reader)?,
             cascade: reader.cascade(),
         },
-        _ => alter(reader)?,
+        _ if sees_column_type(reader) => {
+            let name = column_name(reader)?;
+            reader.expect("type")?;
+            Alteration::ColumnType(name, columns::column_type(reader)?)
+        }
+        _ => {
+            let mut changes = vec![design_change(reader)?];
+            while reader.eat_token(Token::Comma) {
+                reader.expect("alter")?;
+                changes.push(design_change(reader)?);
+            }
+            return Ok(Ddl::Redesign(name, changes));
+        }
     };
     Ok(Ddl::AlterTable(name, alteration))
 }
@@ -85,18 +98,45 @@ fn add(reader: &mut Reader) -> Result<Alteration> {
     Ok(Alteration::AddColumn(item.column))
 }
 
-fn alter(reader: &mut Reader) -> Result<Alteration> {
-    match reader.eat_any(&["sortkey none", "sortkey auto", "encode auto"]) {
-        Some("sortkey none") => return Ok(Alteration::DropSortKey),
-        Some(_) => return Ok(Alteration::Automatic),
-        None => {}
-    }
-    reader.refuse(
-        "ALTER ",
-        &["diststyle", "distkey", "sortkey", "compound sortkey"],
-    )?;
-    let name = column_name(reader)?;
-    reader.refuse("ALTER COLUMN with ", &["encode", "set", "drop"])?;
-    reader.expect("type")?;
-    Ok(Alteration::ColumnType(name, columns::column_type(reader)?))
+fn sees_column_type(reader: &Reader) -> bool {
+    let after_name = if reader.sees("column") { 2 } else { 1 };
+    !reader.sees("distkey") && reader.word_at(after_name) == Some("type")
+}
+
+/// ALTER has been read.
+fn design_change(reader: &mut Reader) -> Result<DesignChange> {
+    let first = [
+        "diststyle key distkey",
+        "distkey",
+        "diststyle",
+        "encode auto",
+        "sortkey",
+        "compound sortkey",
+        "interleaved sortkey",
+    ];
+    Ok(match reader.eat_any(&first) {
+        Some("diststyle key distkey" | "distkey") => {
+            let is_enclosed = reader.eat_token(Token::LParen);
+            let column = ColumnRef::Name(reader.identifier()?);
+            if is_enclosed {
+                reader.expect_token(Token::RParen)?;
+            }
+            DesignChange::Distribution(DistStyle::Key(column))
+        }
+        Some("diststyle") => {
+            DesignChange::Distribution(match reader.expect_any(&["auto", "even", "all"])? {
+                "even" => DistStyle::Even,
+                "all" => DistStyle::All,
+                _ => DistStyle::Auto,
+            })
+        }
+        Some("encode auto") => DesignChange::EncodeAuto,
+        Some(words) => DesignChange::SortKey(create::sort_key(reader, words)?),
+        None => {
+            let name = column_name(reader)?;
+            reader.refuse("ALTER COLUMN with ", &["set", "drop"])?;
+            reader.expect("encode")?;
+            DesignChange::Encoding(name, columns::encoding(reader)?)
+        }
+    })
 }

@@ -1,5 +1,6 @@
 //! The definitions of columns and of keys, in CREATE TABLE and ALTER TABLE.
 
+use slipher_common::encoding::ColumnEncoding;
 use slipher_common::table::{Generated, Progression};
 use slipher_common::types::SqlType;
 use slipher_common::{Result, SqlError, SqlState};
@@ -28,7 +29,7 @@ const CLAUSES: &[&str] = &[
     "references",
     "distkey",
     "sortkey",
-    "encode auto",
+    "encode",
     "collate case_sensitive",
 ];
 
@@ -38,15 +39,13 @@ pub(super) fn column(reader: &mut Reader) -> Result<ColumnItem> {
     let sql_type = column_type(reader)?;
     let (mut not_null, mut default, mut identity) = (None, None, None);
     let (mut keys, mut is_dist_key, mut is_sort_key) = (Vec::new(), false, false);
+    let mut encoding = None;
     let conflict = |what: &str| {
         let message = format!("conflicting {what} declarations for column \"{name}\"");
         Err(SqlError::new(SqlState::SyntaxError, message).at(position))
     };
     while !(matches!(reader.peek(), Token::Comma | Token::RParen) || reader.at_statement_end()) {
         let key_name = constraint_name(reader)?;
-        if reader.sees("encode") && !reader.sees("encode auto") {
-            return Err(reader.unsupported("ENCODE with a named encoding"));
-        }
         reader.refuse("", &["collate case_insensitive"])?;
         match reader.expect_any(CLAUSES)? {
             words @ ("not null" | "null") => {
@@ -72,7 +71,15 @@ pub(super) fn column(reader: &mut Reader) -> Result<ColumnItem> {
             }
             "distkey" => is_dist_key = true,
             "sortkey" => is_sort_key = true,
-            // The rest state what holds of every column.
+            "encode" => {
+                let position = reader.position();
+                let named = self::encoding(reader)?.map(|named| named.check(&name, sql_type));
+                let named = named.transpose().map_err(|error| error.at(position))?;
+                if encoding.replace(named).is_some() {
+                    return conflict("ENCODE");
+                }
+            }
+            // Every column is case sensitive.
             _ => {}
         }
     }
@@ -86,6 +93,7 @@ pub(super) fn column(reader: &mut Reader) -> Result<ColumnItem> {
         sql_type,
         default,
         identity,
+        encoding: encoding.flatten(),
     };
     Ok(ColumnItem {
         column,
@@ -93,6 +101,21 @@ pub(super) fn column(reader: &mut Reader) -> Result<ColumnItem> {
         is_dist_key,
         is_sort_key,
     })
+}
+
+/// What follows ENCODE. `None` for AUTO.
+pub(super) fn encoding(reader: &mut Reader) -> Result<Option<ColumnEncoding>> {
+    let position = reader.position();
+    let name = match reader.peek() {
+        Token::SingleQuotedString(_) => reader.string()?,
+        _ => reader.identifier()?,
+    };
+    match &*name.to_lowercase() {
+        "auto" => Ok(None),
+        name => ColumnEncoding::named(name)
+            .map(Some)
+            .map_err(|error| error.at(position)),
+    }
 }
 
 pub(super) fn column_type(reader: &mut Reader) -> Result<SqlType> {

@@ -8,8 +8,9 @@ use slipher_common::{Result, SqlError, SqlState};
 use sqlparser::parser::Parser;
 use sqlparser::tokenizer::Token;
 
+use super::maintenance::sample_rows;
 use super::reader::Reader;
-use crate::statement::Copy;
+use crate::statement::{CompUpdate, Copy};
 
 const UNSUPPORTED_FORMATS: &[&str] = &[
     "avro",
@@ -26,7 +27,6 @@ const UNSUPPORTED_OPTIONS: &[&str] = &[
     "acceptinvchars",
     "blanksasnull",
     "bzip2",
-    "comprows",
     "dateformat",
     "emptyasnull",
     "encoding",
@@ -59,6 +59,7 @@ const UNSUPPORTED_OPTIONS: &[&str] = &[
 
 const OPTIONS: &[&str] = &[
     "access_key_id",
+    "comprows",
     "compupdate",
     "credentials",
     "csv",
@@ -82,6 +83,9 @@ struct Options {
     delimiter: Option<u8>,
     quote: Option<u8>,
     header_lines: u64,
+    is_preset: bool,
+    samples: bool,
+    sample_rows: Option<u32>,
     null_text: Option<String>,
     region: Option<String>,
     role: Option<String>,
@@ -112,6 +116,7 @@ pub(super) fn parse(reader: &mut Reader) -> Result<Copy> {
         }
     }
     let (format, explicit_ids) = (options.format()?, options.has("explicit_ids"));
+    let comp_update = options.comp_update();
     let source = match location {
         Some(location) => CopySource::Location {
             location,
@@ -128,6 +133,7 @@ pub(super) fn parse(reader: &mut Reader) -> Result<Copy> {
         source,
         format,
         explicit_ids,
+        comp_update,
     })
 }
 
@@ -170,9 +176,11 @@ impl Options {
             "secret_access_key" => self.secret_access_key = Some(reader.string()?),
             "session_token" => self.session_token = Some(reader.string()?),
             "credentials" => self.read_credentials(&reader.string()?)?,
-            // Every load chooses encodings block by block and gathers statistics, whatever these say.
-            "compupdate" if reader.eat("preset") => {}
-            "compupdate" | "statupdate" => _ = switch(reader),
+            "comprows" => self.sample_rows = Some(sample_rows(reader)?),
+            "compupdate" if reader.eat("preset") => self.is_preset = true,
+            "compupdate" => self.samples = switch(reader),
+            // Every load gathers statistics, whatever this says.
+            "statupdate" => _ = switch(reader),
             _ => {}
         }
         Ok(())
@@ -202,6 +210,16 @@ impl Options {
             *slot = Some(value.to_owned());
         }
         Ok(())
+    }
+
+    fn comp_update(&self) -> Option<CompUpdate> {
+        let only_if_raw = self.has("comprows") && !self.has("compupdate");
+        let sample = CompUpdate::Sample {
+            rows: self.sample_rows,
+            only_if_raw,
+        };
+        (self.is_preset.then_some(CompUpdate::Preset))
+            .or((self.samples || only_if_raw).then_some(sample))
     }
 
     fn has(&self, option: &str) -> bool {

@@ -9,8 +9,8 @@ use super::{IdentifierCase, columns, ddl, function};
 use crate::limits::{MAX_COLUMNS, too_many_columns};
 use crate::resolve::names::name_of;
 use crate::statement::{
-    ColumnRef, CreateTable, CreateTableAs, CreateView, Ddl, DistStyle, Like, NewTable, Statement,
-    ViewQuery,
+    ColumnRef, CreateTable, CreateTableAs, CreateView, Ddl, DistStyle, Like, NewTable, SortKey,
+    Statement, ViewQuery,
 };
 
 /// CREATE has been read.
@@ -136,7 +136,11 @@ fn item(reader: &mut Reader, create: &mut CreateTable, attributes: &mut Attribut
         once(&mut attributes.dist_key, itself(), "DISTKEY")?;
     }
     if item.is_sort_key {
-        once(&mut attributes.sort_key, vec![itself()], "SORTKEY")?;
+        once(
+            &mut attributes.sort_key,
+            SortKey::Compound(vec![itself()]),
+            "SORTKEY",
+        )?;
     }
     create.keys.extend(item.keys);
     create.columns.push(item.column);
@@ -180,15 +184,15 @@ fn view_query(reader: &mut Reader, column_names: Vec<String>) -> Result<ViewQuer
 struct Attributes {
     dist_style: Option<&'static str>,
     dist_key: Option<ColumnRef>,
-    sort_key: Option<Vec<ColumnRef>>,
+    sort_key: Option<SortKey>,
 }
 
 const ATTRIBUTES: &[&str] = &[
     "diststyle",
     "distkey",
-    "sortkey auto",
     "sortkey",
     "compound sortkey",
+    "interleaved sortkey",
     "encode auto",
     "backup",
 ];
@@ -207,20 +211,18 @@ impl Attributes {
                     let mut columns = reader.list(column_ref)?.into_iter();
                     columns.try_for_each(|column| once(&mut self.dist_key, column, "DISTKEY"))?;
                 }
-                "sortkey auto" => once(&mut self.sort_key, Vec::new(), "SORTKEY")?,
-                "sortkey" | "compound sortkey" => {
-                    once(&mut self.sort_key, reader.list(column_ref)?, "SORTKEY")?
+                _ if words.ends_with("sortkey") => {
+                    once(&mut self.sort_key, sort_key(reader, words)?, "SORTKEY")?
                 }
                 "backup" => once(
                     &mut table.backup,
                     reader.expect_any(&["yes", "no"])? == "yes",
                     "BACKUP",
                 )?,
-                // ENCODE AUTO holds of every table.
+                // ENCODE AUTO holds of every column that names no encoding.
                 _ => {}
             }
         }
-        reader.refuse("", &["interleaved sortkey"])?;
         table.sort_key = self.sort_key;
         table.dist_style = match (self.dist_style, self.dist_key) {
             (None | Some("key"), Some(column)) => Some(DistStyle::Key(column)),
@@ -238,6 +240,16 @@ impl Attributes {
         };
         Ok(())
     }
+}
+
+/// What follows `words`, the last of which is SORTKEY.
+pub(super) fn sort_key(reader: &mut Reader, words: &str) -> Result<SortKey> {
+    Ok(match words {
+        "interleaved sortkey" => SortKey::Interleaved(reader.list(column_ref)?),
+        "sortkey" if reader.eat("auto") => SortKey::Auto,
+        "sortkey" if reader.eat("none") => SortKey::Compound(Vec::new()),
+        _ => SortKey::Compound(reader.list(column_ref)?),
+    })
 }
 
 fn column_ref(reader: &mut Reader) -> Result<ColumnRef> {

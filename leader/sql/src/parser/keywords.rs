@@ -12,7 +12,7 @@ const KEYWORDS: &str = "select from where group order having qualify limit offse
     else over partition with insert into values update delete create table function returns \
     language replace drop exists copy explain analyze prepare execute deallocate begin commit \
     rollback merge matched truncate alter rename column schema database view show reset default null primary unique references distkey sortkey diststyle encode \
-    desc and by";
+    vacuum interleaved compound desc and by";
 
 /// Whether a token begins a clause. `sqlparser` would take it for a column, and fail further on.
 pub(super) fn cannot_be_operand(token: &Token) -> bool {

@@ -13,6 +13,7 @@ mod dialect;
 mod dml;
 mod function;
 mod keywords;
+mod maintenance;
 mod partiql;
 mod reader;
 mod session;
@@ -37,7 +38,7 @@ use self::reader::Reader;
 use self::source::Offsets;
 pub use self::source::Source;
 pub(crate) use self::table_names::split_as_of;
-use crate::statement::{Analyze, Execute, Prepare, Statement, TableName};
+use crate::statement::{Execute, Prepare, Statement, TableName};
 
 const ANALYZE: &[&str] = &["analyze", "analyse"];
 
@@ -52,7 +53,6 @@ const UNSUPPORTED: &[&str] = &[
     "savepoint",
     "unload",
     "use",
-    "vacuum",
 ];
 
 /// What becomes of the capitals in a quoted identifier.
@@ -155,7 +155,9 @@ fn statement(reader: &mut Reader) -> Result<Statement> {
     } else if reader.eat("explain") {
         explain(reader)
     } else if reader.eat_any(ANALYZE).is_some() {
-        analyze(reader).map(Statement::Analyze)
+        maintenance::analyze(reader)
+    } else if reader.eat("vacuum") {
+        maintenance::vacuum(reader).map(Statement::Vacuum)
     } else if reader.eat("lock") {
         lock(reader).map(Statement::Lock)
     } else if let Some(ddl) = ddl::parse(reader)? {
@@ -165,24 +167,6 @@ fn statement(reader: &mut Reader) -> Result<Statement> {
     } else {
         explainable(reader)
     }
-}
-
-fn analyze(reader: &mut Reader) -> Result<Analyze> {
-    // No column is marked as a predicate, and then Redshift too takes the first to mean all.
-    const SCOPES: &[&str] = &["predicate columns", "all columns"];
-    reader.refuse("ANALYZE ", &["compression"])?;
-    let verbose = reader.eat("verbose");
-    let (mut table, mut columns) = (None, Vec::new());
-    if reader.eat_any(SCOPES).is_none() && !reader.at_statement_end() {
-        table = Some(reader.table_name()?);
-        columns = reader.optional_names()?;
-        reader.eat_any(SCOPES);
-    }
-    Ok(Analyze {
-        table,
-        columns,
-        verbose,
-    })
 }
 
 fn lock(reader: &mut Reader) -> Result<Vec<TableName>> {

@@ -2,7 +2,7 @@ use slipher_common::load::{CopySource, Credentials, FileFormat, TextFormat};
 use slipher_common::zone::Zone;
 
 use super::parse;
-use crate::statement::{ColumnRef, Copy, CreateTable, Ddl, DistStyle, KeyRole, Statement};
+use crate::statement::{ColumnRef, Copy, CreateTable, Ddl, DistStyle, KeyRole, SortKey, Statement};
 
 fn one(sql: &str) -> Statement {
     let [statement] = parse(sql).expect(sql).try_into().unwrap();
@@ -60,7 +60,10 @@ fn column_and_table_clauses_are_gathered() {
     let new = created.table;
     assert_eq!((&*new.name.table, new.if_not_exists), ("t", true));
     assert_eq!(new.dist_style, Some(DistStyle::Key(named("b"))));
-    assert_eq!(new.sort_key, Some(vec![named("c"), named("a")]));
+    assert_eq!(
+        new.sort_key,
+        Some(SortKey::Compound(vec![named("c"), named("a")]))
+    );
     assert_eq!(
         created.columns[2].default.as_deref(),
         Some(r"'it''s \\' || 1")
@@ -247,7 +250,7 @@ fn session_statements() {
 #[test]
 fn later_features_are_refused_by_name() {
     for (sql, name) in [
-        ("VACUUM t", "VACUUM"),
+        ("CALL p()", "CALL"),
         ("DROP USER u", "DROP USER"),
         ("COPY t FROM '/f' GZIP", "COPY option GZIP"),
         ("COPY t FROM '/f' FORMAT AS JSON 'auto'", "COPY format JSON"),

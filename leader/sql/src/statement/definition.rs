@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use slipher_common::encoding::ColumnEncoding;
 use slipher_common::function::SqlFunction;
 use slipher_common::table::{Generated, Progression};
 use slipher_common::types::SqlType;
@@ -20,6 +21,8 @@ pub enum Ddl {
     },
     /// Also ALTER VIEW and ALTER MATERIALIZED VIEW.
     AlterTable(TableName, Alteration),
+    /// The forms of ALTER TABLE that change how rows are stored.
+    Redesign(TableName, Vec<DesignChange>),
     Append(Append),
     Truncate(Vec<TableName>),
     CreateView(CreateView),
@@ -48,8 +51,7 @@ impl Ddl {
         matches!(self, Self::Truncate(_)) || self.runs_alone().is_some()
     }
 
-    /// Its name, if it cannot be part of a transaction block.
-    pub fn runs_alone(&self) -> Option<&'static str> {
+    pub(super) fn runs_alone(&self) -> Option<&'static str> {
         match self {
             Self::Append(_) => Some("ALTER TABLE APPEND"),
             Self::AlterTable(_, Alteration::ColumnType(..)) => Some("ALTER TABLE ALTER COLUMN"),
@@ -74,8 +76,7 @@ pub struct NewTable {
     pub temporary: bool,
     pub if_not_exists: bool,
     pub dist_style: Option<DistStyle>,
-    /// Empty for SORTKEY AUTO.
-    pub sort_key: Option<Vec<ColumnRef>>,
+    pub sort_key: Option<SortKey>,
     pub backup: Option<bool>,
 }
 
@@ -98,6 +99,25 @@ pub enum DistStyle {
     Even,
     Key(ColumnRef),
     All,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum SortKey {
+    #[default]
+    Auto,
+    /// With no columns, SORTKEY NONE.
+    Compound(Vec<ColumnRef>),
+    Interleaved(Vec<ColumnRef>),
+}
+
+#[derive(Clone, Debug)]
+pub enum DesignChange {
+    Distribution(DistStyle),
+    SortKey(SortKey),
+    /// No encoding stands for AUTO.
+    Encoding(String, Option<ColumnEncoding>),
+    /// For every column.
+    EncodeAuto,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -149,6 +169,7 @@ pub struct ColumnDef {
     /// The SQL text of the DEFAULT expression.
     pub default: Option<String>,
     pub identity: Option<(Generated, Progression)>,
+    pub encoding: Option<ColumnEncoding>,
 }
 
 #[derive(Clone, Debug)]
@@ -180,23 +201,11 @@ pub enum Alteration {
     Rename(String),
     Owner(String),
     AddColumn(ColumnDef),
-    RenameColumn {
-        from: String,
-        to: String,
-    },
+    RenameColumn { from: String, to: String },
     ColumnType(String, SqlType),
-    DropColumn {
-        name: String,
-        cascade: bool,
-    },
+    DropColumn { name: String, cascade: bool },
     AddKey(KeyConstraint),
-    DropKey {
-        name: String,
-        cascade: bool,
-    },
-    DropSortKey,
-    /// ENCODE AUTO, which every table has, or SORTKEY AUTO, which keeps the key that there is.
-    Automatic,
+    DropKey { name: String, cascade: bool },
 }
 
 #[derive(Clone, Debug)]

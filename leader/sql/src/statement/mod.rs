@@ -22,6 +22,8 @@ pub enum Statement {
     CreateTableAs(CreateTableAs),
     Ddl(Box<Ddl>),
     Analyze(Analyze),
+    AnalyzeCompression(AnalyzeCompression),
+    Vacuum(Vacuum),
     Lock(Vec<TableName>),
     Declare {
         cursor: String,
@@ -70,6 +72,15 @@ pub enum Statement {
 }
 
 impl Statement {
+    /// Its name, if it cannot be part of a transaction block.
+    pub fn runs_alone(&self) -> Option<&'static str> {
+        match self {
+            Self::Ddl(ddl) => ddl.runs_alone(),
+            Self::Vacuum(_) => Some("VACUUM"),
+            _ => None,
+        }
+    }
+
     /// An EXECUTE does not itself: it is the prepared statement that may.
     pub fn writes(&self) -> bool {
         match self {
@@ -77,12 +88,14 @@ impl Statement {
             | Self::Modify(_)
             | Self::Copy(_)
             | Self::CreateTableAs(_)
-            | Self::Ddl(_) => true,
+            | Self::Ddl(_)
+            | Self::Vacuum(_) => true,
             Self::Explain {
                 statement, analyze, ..
             } => *analyze && statement.writes(),
             Self::Query(_)
             | Self::Analyze(_)
+            | Self::AnalyzeCompression(_)
             | Self::Lock(_)
             | Self::Declare { .. }
             | Self::Fetch { .. }
@@ -148,6 +161,34 @@ pub struct Analyze {
     /// With none, all.
     pub columns: Vec<String>,
     pub verbose: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct AnalyzeCompression {
+    /// As in [`Analyze`].
+    pub table: Option<TableName>,
+    pub columns: Vec<String>,
+    /// Over all slices.
+    pub sample_rows: Option<u32>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Vacuum {
+    pub form: VacuumForm,
+    /// With none, every table of the database.
+    pub table: Option<TableName>,
+    /// How much of a table must be sorted, or not deleted, to be left as it is.
+    pub percent: u8,
+    pub boost: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum VacuumForm {
+    Full,
+    SortOnly,
+    DeleteOnly,
+    Reindex,
+    Recluster,
 }
 
 #[derive(Clone, Debug)]

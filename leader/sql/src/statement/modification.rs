@@ -33,6 +33,19 @@ pub struct Copy {
     pub format: FileFormat,
     /// Whether the input has values for IDENTITY columns.
     pub explicit_ids: bool,
+    pub comp_update: Option<CompUpdate>,
+}
+
+/// How a COPY into an empty table replaces the encodings of its columns.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum CompUpdate {
+    Preset,
+    Sample {
+        /// Over all slices.
+        rows: Option<u32>,
+        /// COMPROWS alone leaves a table that names any encoding but RAW.
+        only_if_raw: bool,
+    },
 }
 
 /// UPDATE, DELETE or MERGE.
