@@ -91,3 +91,30 @@ async fn it_warns_of_skew_and_proposes_no_key_that_would_bring_some() {
         [r#"ALTER TABLE "public"."a" ALTER DISTSTYLE EVEN;|t"#]
     );
 }
+
+#[tokio::test]
+async fn a_key_that_has_proved_skewed_is_not_proposed_again() {
+    let cluster = Cluster::start(Layout::Processes).await;
+    let mostly_one = (0..3000).map(|id| (if id % 3 == 0 { id } else { 1 }).to_string());
+    cluster
+        .create("f", "(k INT) DISTSTYLE EVEN", mostly_one)
+        .await;
+    cluster
+        .create(
+            "g",
+            "(k INT) DISTKEY (k)",
+            (0..3000).map(|id| id.to_string()),
+        )
+        .await;
+    let session = cluster.session().await;
+    for change in [r#"KEY DISTKEY "k""#, "EVEN"] {
+        session.run("SELECT count(*) FROM f JOIN g USING (k)").await;
+        let ddl = session.row(ADVICE).await;
+        assert_eq!(
+            ddl,
+            format!(r#"ALTER TABLE "public"."f" ALTER DISTSTYLE {change};"#)
+        );
+        session.run(&ddl).await;
+    }
+    assert!(session.rows(ADVICE).await.is_empty());
+}

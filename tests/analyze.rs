@@ -79,3 +79,16 @@ async fn it_neither_conflicts_with_a_writer_nor_forgets_its_blanks() {
     writer.run("DROP TABLE t").await;
     analyst.run("COMMIT").await;
 }
+
+#[tokio::test]
+async fn it_does_not_undo_the_statistics_of_a_load_that_it_missed() {
+    let (cluster, analyst) = start("DISTSTYLE EVEN").await;
+    let writer = cluster.session().await;
+    analyst.run("DELETE FROM t WHERE kind >= 10").await;
+    analyst.run("BEGIN; ANALYZE t").await;
+    writer
+        .run("INSERT INTO t SELECT n, n, '' FROM generate_series(1, 1000) g(n)")
+        .await;
+    analyst.run("COMMIT").await;
+    assert!(groups(&analyst, "kind").await > 900);
+}

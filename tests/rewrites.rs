@@ -1,6 +1,6 @@
 //! What other transactions see and can do while VACUUM or ALTER stores a table's rows anew.
 
-use crate::support::{Cluster, Layout, Session};
+use crate::support::{Cluster, Layout, Session, wait_until};
 
 const STYLES: [&str; 3] = ["DISTSTYLE EVEN", "DISTKEY (id)", "DISTSTYLE ALL"];
 /// Of the ids from 1 to 1,000.
@@ -123,10 +123,10 @@ async fn a_rewrite_hides_no_conflict() {
 
 #[tokio::test]
 async fn after_a_new_distribution_an_older_transaction_deletes_but_cannot_add() {
-    let (_cluster, other, old) = start().await;
+    let (cluster, other, old) = start().await;
     for style in STYLES {
         fill(&old, style).await;
-        let late = _cluster.session().await;
+        let late = cluster.session().await;
         for session in [&old, &late] {
             session.run("BEGIN; SELECT count(*) FROM t").await;
         }
@@ -204,4 +204,27 @@ async fn a_sort_that_outgrows_memory_leaves_segments_that_do_not_overlap() {
     assert_eq!(session.row(sql).await, format!("t|{ROWS}"));
     let sql = format!("SELECT count(*) FROM t WHERE k = id::BIGINT * 7919 % {ROWS}");
     assert_eq!(session.row(&sql).await, ROWS.to_string());
+}
+
+#[tokio::test]
+async fn an_idle_snapshot_keeps_only_the_rewrites_that_it_could_follow() {
+    let (cluster, session, idle) = start().await;
+    session
+        .run("ALTER DATABASE dev RETENTION '0 seconds'")
+        .await;
+    fill(&session, "DISTSTYLE ALL").await;
+    idle.run("BEGIN; SELECT count(*) FROM t").await;
+    session.run("VACUUM t; VACUUM REINDEX t").await;
+    session
+        .run("CREATE TABLE later DISTSTYLE ALL AS SELECT * FROM t")
+        .await;
+    session
+        .run("VACUUM REINDEX later; VACUUM REINDEX later")
+        .await;
+
+    // The three writes, two rewrites with their origins, and the last of the other table.
+    wait_until("a sweep", async || cluster.segment_files(0).len() == 8).await;
+    idle.run("DELETE FROM t WHERE id = 1; COMMIT").await;
+    assert_holds(&idle, 999, SUM - 1).await;
+    wait_until("a sweep", async || cluster.segment_files(0).len() == 2).await;
 }

@@ -1,5 +1,6 @@
 //! What CREATE and ALTER say of a relation.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::Arc;
 
@@ -30,6 +31,8 @@ pub struct TableDefinition {
     /// No column has had this id or a greater one.
     pub next_column: ColumnId,
     pub distribution: Distribution,
+    /// The columns that have proved a skewed DISTKEY.
+    pub skewed_keys: BTreeSet<ColumnId>,
     pub sort_key: Vec<ColumnId>,
     pub sort_style: SortStyle,
     /// Counts the changes to how its rows are spread, sorted or encoded.
@@ -119,6 +122,7 @@ impl TableDefinition {
             columns: Vec::new(),
             next_column: ColumnId(0),
             distribution: Distribution::Auto,
+            skewed_keys: BTreeSet::new(),
             sort_key: Vec::new(),
             sort_style: SortStyle::Auto,
             design: 0,

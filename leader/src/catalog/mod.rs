@@ -171,7 +171,7 @@ impl Catalog {
         Ok(log)
     }
 
-    /// Those of a table's rewrites that some snapshot in use is too early for, oldest first.
+    /// Those of a table's rewrites that an earlier snapshot may have to follow, oldest first.
     pub fn moves_of(&self, table: TableId) -> Vec<Arc<Moves>> {
         self.pins.moves_of(table)
     }

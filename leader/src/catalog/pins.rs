@@ -8,6 +8,7 @@ use slipher_common::ids::{FileId, QueryId, TableId};
 use tokio::sync::Notify;
 
 use super::rewrite::Moves;
+use super::segment::SegmentKey;
 use super::snapshot::Snapshot;
 
 pub struct Pins {
@@ -19,17 +20,8 @@ struct State {
     latest: Arc<Snapshot>,
     earlier: Vec<Weak<Snapshot>>,
     writes: HashSet<QueryId>,
-    /// Each with the version that it led to.
-    moves: Vec<(u64, Arc<Moves>)>,
-}
-
-impl State {
-    fn forget_unused(&mut self) {
-        self.earlier.retain(|earlier| earlier.strong_count() > 0);
-        let oldest = self.earlier.iter().find_map(Weak::upgrade);
-        let oldest = oldest.map_or(u64::MAX, |snapshot| snapshot.version);
-        self.moves.retain(|(version, _)| oldest < *version);
-    }
+    /// In the order of their commits.
+    moves: Vec<Arc<Moves>>,
 }
 
 /// Keeps the files of one query until it has committed, or never can.
@@ -59,15 +51,15 @@ impl Pins {
 
     pub fn publish(&self, snapshot: Snapshot, moves: impl IntoIterator<Item = Arc<Moves>>) {
         let mut state = self.state.lock();
-        (state.moves).extend(moves.into_iter().map(|moves| (snapshot.version, moves)));
+        state.moves.extend(moves);
         let replaced = std::mem::replace(&mut state.latest, Arc::new(snapshot));
+        state.earlier.retain(|earlier| earlier.strong_count() > 0);
         state.earlier.push(Arc::downgrade(&replaced));
-        state.forget_unused();
     }
 
     pub fn moves_of(&self, table: TableId) -> Vec<Arc<Moves>> {
         let state = self.state.lock();
-        let all = state.moves.iter().map(|(_, moves)| moves);
+        let all = state.moves.iter();
         all.filter(|moves| moves.table == table).cloned().collect()
     }
 
@@ -82,8 +74,7 @@ impl Pins {
 
     pub fn unpinned(&self, mut files: Vec<FileId>) -> Vec<FileId> {
         let (snapshots, moves): (Vec<_>, _) = {
-            let mut state = self.state.lock();
-            state.forget_unused();
+            let state = self.state.lock();
             // Files of an epoch that this catalog never had are not its to judge.
             files.retain(|file| file.epoch <= state.latest.epoch);
             files.retain(|file| !state.writes.contains(&file.query));
@@ -93,15 +84,44 @@ impl Pins {
                 state.moves.clone(),
             )
         };
+        let moves = self.keep_followable(moves, &snapshots);
         let mut seen = HashSet::new();
         let named: HashSet<_> = (snapshots.iter())
             .flat_map(|snapshot| snapshot.tables.values())
             .filter(|table| seen.insert(Arc::as_ptr(table)))
             .flat_map(|table| table.files())
-            .chain(moves.iter().flat_map(|(_, moves)| moves.files()))
+            .chain(moves.iter().flat_map(|moves| moves.files()))
             .collect();
         files.retain(|file| !named.contains(file));
         files
+    }
+
+    /// Returns those of `all` that lead on from a segment of one of `snapshots`, of which the last
+    /// is the latest, and forgets the others.
+    fn keep_followable(
+        &self,
+        all: Vec<Arc<Moves>>,
+        snapshots: &[Arc<Snapshot>],
+    ) -> Vec<Arc<Moves>> {
+        let mut reached = HashSet::new();
+        let (kept, unused): (Vec<_>, Vec<_>) = all.into_iter().partition(|moves| {
+            let mut tables = snapshots
+                .iter()
+                .map(|snapshot| snapshot.tables.get(&moves.table));
+            let exists = tables.next_back().flatten().is_some();
+            let is_known = |key: &SegmentKey| {
+                reached.contains(&(moves.table, *key))
+                    || (tables.clone().flatten()).any(|table| table.segments.contains_key(key))
+            };
+            let is_followable = exists && moves.inputs.keys().any(is_known);
+            if is_followable {
+                reached.extend(moves.origins.keys().map(|&key| (moves.table, key)));
+            }
+            is_followable
+        });
+        let unused = HashSet::<_>::from_iter(unused.iter().map(Arc::as_ptr));
+        (self.state.lock().moves).retain(|moves| !unused.contains(&Arc::as_ptr(moves)));
+        kept
     }
 
     pub fn expect_garbage(&self) {

@@ -6,13 +6,16 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use slipher_common::ids::{QueryId, SliceId};
+use slipher_common::ids::{ColumnId, QueryId, SliceId};
 
+use super::definition::Distribution;
 use super::segment::{Layout, Segment, SegmentKey};
 use super::table::Table;
 
 /// With this many, a segment skips zones about as well as a larger one would.
 const LARGE_SEGMENT_ROWS: u64 = 1 << 20;
+/// The fullest slice may have twice the rows of the emptiest, and this many more by chance.
+const SKEW_SLACK_ROWS: u64 = 200;
 
 #[derive(Default)]
 pub struct Run {
@@ -68,6 +71,31 @@ impl Table {
             runs,
             outdated,
         }
+    }
+
+    /// The stored rows of the fullest of `slices`, and of the emptiest.
+    pub fn extremes(&self, slices: u16) -> (u64, u64) {
+        let mut rows = vec![0; slices.into()];
+        for file in self.segments.values().map(|segment| segment.file) {
+            if let Some(rows) = file
+                .id
+                .slice
+                .and_then(|slice| rows.get_mut(usize::from(slice.0)))
+            {
+                *rows += file.rows;
+            }
+        }
+        let rows = || rows.iter().copied();
+        (rows().max().unwrap_or(0), rows().min().unwrap_or(0))
+    }
+
+    /// Its DISTKEY, if that spreads its rows badly.
+    pub fn skewed_key(&self, slices: u16) -> Option<ColumnId> {
+        let Distribution::Key(column) = self.definition.distribution else {
+            return None;
+        };
+        let (fullest, emptiest) = self.extremes(slices);
+        (fullest > 2 * emptiest + SKEW_SLACK_ROWS).then_some(column)
     }
 
     /// Deleted ones too.

@@ -14,7 +14,7 @@ use slipher_common::table::{ColumnSource, DeleteBitmap, SegmentFile};
 use super::definition::{TableColumn, TableDefinition};
 
 /// Names a reference within its table: the query that added it, and its place among that query's.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(into = "u128", from = "u128")]
 pub struct SegmentKey(pub QueryId, pub u32);
 

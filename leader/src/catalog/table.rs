@@ -50,6 +50,8 @@ pub struct TableWrite {
 pub struct Analysis {
     pub table: TableId,
     pub stats: TableStats,
+    /// How many rows it read.
+    pub rows: u64,
     /// How many of [`Table::changed_rows`] and of [`Table::stale_rows`] it accounts for.
     pub changed_rows: u64,
     pub stale_rows: u64,
@@ -222,6 +224,10 @@ impl Table {
     }
 
     pub(super) fn adopt(&mut self, analysis: &Analysis) {
+        // After a load that it has missed, the statistics that there are tell more.
+        if self.rows() > analysis.rows + analysis.rows / 10 {
+            return;
+        }
         self.changed_rows = self.changed_rows.saturating_sub(analysis.changed_rows);
         self.stale_rows = self.stale_rows.saturating_sub(analysis.stale_rows);
         for (&column, found) in &analysis.stats {

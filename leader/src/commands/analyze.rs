@@ -80,6 +80,7 @@ impl Command {
         let is_whole = columns.len() == table.definition.columns.len();
         self.apply(Change::Analyze(Analysis {
             table: table.definition.id,
+            rows: table.rows(),
             changed_rows: if is_whole { table.changed_rows } else { 0 },
             stale_rows: if is_whole { table.stale_rows } else { 0 },
             stats: columns.iter().copied().zip(totals).collect(),

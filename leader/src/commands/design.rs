@@ -56,6 +56,7 @@ impl Command {
         if !bump_design(&now.definition, &mut wanted) {
             return self.apply(Change::PutTable(wanted));
         }
+        (wanted.skewed_keys).extend(now.skewed_key(self.scope.names.map.slice_count()));
         let layout = early
             .as_ref()
             .map_or_else(|| self.layout_under(&now, &wanted), |early| early.layout);

@@ -20,6 +20,9 @@ const MAX_ROWS_PER_SLICE: u64 = 4 << 20;
 const STALE_RATIO: u64 = 10;
 /// A table is passed over while a transaction has kept its update lock for this long.
 const LOCK_PATIENCE: Duration = Duration::from_secs(5);
+/// And while an earlier snapshot keeps this many of its rewrites, each of which takes disk and slows
+/// that snapshot's deletes.
+const MAX_KEPT_REWRITES: usize = 32;
 
 pub fn needs_upkeep(table: &Table) -> bool {
     has_stale_statistics(table) || !choose(table).is_empty()
@@ -96,6 +99,7 @@ impl Command {
         let long_ago = now_micros() - LOCK_PATIENCE.as_micros() as i64;
         let mut claims = self.warehouse.catalog.locks.claims().into_iter();
         self.warehouse.rewriters.has(table)
+            || self.warehouse.catalog.moves_of(table).len() >= MAX_KEPT_REWRITES
             || claims.any(|(id, claim)| {
                 id == table && claim.mode >= LockMode::Update && claim.asked_micros < long_ago
             })

@@ -6,7 +6,6 @@ use slipher_common::Result;
 use slipher_common::ids::{ColumnId, TableId};
 use slipher_common::types::SqlType;
 
-use super::storage::{extremes, shares_of};
 use super::values::{Values, bigints, integers, names, optional_bigints, remarks, texts};
 use super::{Listed, Viewer};
 use crate::catalog::{Distribution, Table};
@@ -18,8 +17,6 @@ const MAX_COPIED_ROWS: u64 = 3_000_000;
 const MIN_SIZE_RATIO: u64 = 5;
 /// A DISTKEY needs this many distinct values for each slice, and fewer NULLs than one row in this many.
 const MIN_VALUES_PER_SLICE: u64 = 20;
-/// The fullest slice may have twice the rows of the emptiest, and this many more by chance.
-const SKEW_SLACK_ROWS: u64 = 200;
 /// A sort key must leave at most this share of the zones that were read.
 const MAX_ZONE_SHARE: f64 = 0.8;
 
@@ -81,7 +78,7 @@ pub fn recommendations(viewer: &Viewer) -> Result<Vec<Values>> {
         advice: Vec::new(),
     };
     for &listed in &tables {
-        advisor.check_skew(listed, extremes(&shares_of(listed.1, viewer.map)));
+        advisor.check_skew(listed, viewer.map.slice_count());
     }
     advisor.place(joins);
     for &listed in &tables {
@@ -130,11 +127,10 @@ fn column_name(table: &Table, column: ColumnId) -> String {
 }
 
 impl<'a> Advisor<'a> {
-    fn check_skew(&mut self, listed: Listed<'a>, (fullest, emptiest): (u64, u64)) {
+    fn check_skew(&mut self, listed: Listed<'a>, slices: u16) {
         let table = listed.1;
-        if let Distribution::Key(column) = table.definition.distribution
-            && fullest > 2 * emptiest + SKEW_SLACK_ROWS
-        {
+        if let Some(column) = table.skewed_key(slices) {
+            let (fullest, emptiest) = table.extremes(slices);
             self.settled.insert(table.definition.id, Distribution::Even);
             self.advice.push(Advice {
                 table: listed,
@@ -170,10 +166,11 @@ impl<'a> Advisor<'a> {
 
     fn spreads_well(&self, end: StoredColumn) -> bool {
         let table = self.table(end);
-        table.stats.get(&end.1).is_some_and(|stats| {
-            stats.distinct.estimate() as u64 >= MIN_VALUES_PER_SLICE * self.slices
-                && stats.nulls * MIN_VALUES_PER_SLICE < table.stored_rows()
-        })
+        !table.definition.skewed_keys.contains(&end.1)
+            && table.stats.get(&end.1).is_some_and(|stats| {
+                stats.distinct.estimate() as u64 >= MIN_VALUES_PER_SLICE * self.slices
+                    && stats.nulls * MIN_VALUES_PER_SLICE < table.stored_rows()
+            })
     }
 
     /// Takes the joins in order of the bytes that they moved, and gives each table to the first

@@ -9,7 +9,7 @@ use slipher_common::types::SqlType;
 use slipher_sql::Context;
 
 use super::blocks::{COLUMN_BYTES, over_blocks};
-use super::storage::{extremes, shares_of};
+use super::storage::shares_of;
 use super::values::{Values, bigints, booleans, integers, names, ratios, remarks, timestamps};
 use super::{Listed, Viewer};
 use crate::catalog::{Distribution, Kind, Schema, SortStyle, Table, TableColumn, TableDefinition};
@@ -132,9 +132,9 @@ pub fn svv_table_info(viewer: &Viewer, binder: &Context) -> Result<Arc<dyn Table
         _ => (100 * table.unsorted_rows(), table.stored_rows()),
     };
     // An empty slice counts as one with a hundredth of the fullest's rows.
-    let skew = |(table, shares): (&Table, &Vec<_>)| match (
+    let skew = |table: &Table| match (
         table.definition.distribution,
-        extremes(shares),
+        table.extremes(viewer.map.slice_count()),
     ) {
         (Distribution::Key(_), (_, 0)) => (100, 1),
         (Distribution::Key(_), rows) => rows,
@@ -169,7 +169,7 @@ pub fn svv_table_info(viewer: &Viewer, binder: &Context) -> Result<Arc<dyn Table
             tables().map(|table| (100 * table.stale_rows, table.rows() + table.stale_rows)),
         ),
         bigints("tbl_rows", tables().map(Table::stored_rows)),
-        ratios("skew_rows", tables().zip(&shares).map(skew)),
+        ratios("skew_rows", tables().map(skew)),
         bigints("estimated_visible_rows", tables().map(Table::rows)),
         timestamps("create_time", tables().map(|table| table.created_micros)),
         integers(

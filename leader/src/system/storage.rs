@@ -29,7 +29,7 @@ pub(super) struct Share<'a> {
     table: &'a Table,
     slice: SliceId,
     /// Deleted ones too.
-    pub rows: u64,
+    rows: u64,
     sorted_rows: u64,
     pub blocks: u64,
     has_deletes: bool,
@@ -64,12 +64,6 @@ pub(super) fn shares_of<'a>(table: &'a Table, map: &SliceMap) -> Vec<Share<'a>> 
         }
     }
     shares
-}
-
-/// The rows of the fullest slice, and of the emptiest.
-pub(super) fn extremes(shares: &[Share]) -> (u64, u64) {
-    let rows = || shares.iter().map(|share| share.rows);
-    (rows().max().unwrap_or(0), rows().min().unwrap_or(0))
 }
 
 pub fn stv_tbl_perm(Viewer { snapshot, map, .. }: &Viewer) -> Vec<Values> {

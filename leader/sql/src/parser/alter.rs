@@ -1,6 +1,6 @@
 //! ALTER TABLE.
 
-use slipher_common::{Result, SqlError};
+use slipher_common::{Result, SqlError, SqlState};
 use sqlparser::tokenizer::Token;
 
 use super::reader::Reader;
@@ -68,7 +68,12 @@ pub(super) fn parse(reader: &mut Reader) -> Result<Ddl> {
             let mut changes = vec![design_change(reader)?];
             while reader.eat_token(Token::Comma) {
                 reader.expect("alter")?;
-                changes.push(design_change(reader)?);
+                let (position, change) = (reader.position(), design_change(reader)?);
+                if changes.iter().any(|earlier| overlap(earlier, &change)) {
+                    let message = "conflicting or redundant ALTER clauses";
+                    return Err(SqlError::new(SqlState::SyntaxError, message).at(position));
+                }
+                changes.push(change);
             }
             return Ok(Ddl::Redesign(name, changes));
         }
@@ -101,6 +106,13 @@ fn add(reader: &mut Reader) -> Result<Alteration> {
 fn sees_column_type(reader: &Reader) -> bool {
     let after_name = if reader.sees("column") { 2 } else { 1 };
     !reader.sees("distkey") && reader.word_at(after_name) == Some("type")
+}
+
+fn overlap(a: &DesignChange, b: &DesignChange) -> bool {
+    match (a, b) {
+        (DesignChange::Encoding(a, _), DesignChange::Encoding(b, _)) => a == b,
+        _ => std::mem::discriminant(a) == std::mem::discriminant(b),
+    }
 }
 
 /// ALTER has been read.
