@@ -11,6 +11,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 pub use self::spelling::near_miss;
+use crate::load::Rejection;
 
 pub type Result<T, E = SqlError> = std::result::Result<T, E>;
 
@@ -124,6 +125,7 @@ sql_states! {
     SystemError = "58000",
     IoError = "58030",
     UndefinedFile = "58P01",
+    DuplicateFile = "58P02",
     ConfigFileError = "F0000",
     InternalError = "XX000",
     DataCorrupted = "XX001",
@@ -138,6 +140,8 @@ pub struct SqlError {
     pub hint: Option<String>,
     /// Where in the statement's text, in characters from 1.
     pub position: Option<u32>,
+    /// For a COPY that a row has failed.
+    pub rejection: Option<Box<Rejection>>,
 }
 
 impl SqlError {
@@ -148,6 +152,7 @@ impl SqlError {
             detail: None,
             hint: None,
             position: None,
+            rejection: None,
         }
     }
 

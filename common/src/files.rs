@@ -1,10 +1,15 @@
-//! The files that a statement may read: under `--import-dir`, under `--s3-dir`, or in S3.
+//! The files that a statement may read or write: under `--import-dir`, under `--s3-dir`, or in S3.
 //!
 //! The leader lists a location once, and each slice then opens the files that it was given.
 
+mod compression;
+mod destination;
 mod local;
+mod manifest;
 mod s3;
 
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 use std::fs::File;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
@@ -12,11 +17,14 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use bytes::Bytes;
+pub use compression::Compression;
 use datafusion::common::runtime::SpawnedTask;
+pub use destination::{Destination, Encryption, NewFile};
 use futures::stream::BoxStream;
-use futures::{StreamExt, stream};
+use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use local::Fence;
 pub use s3::Object;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::load::S3Access;
@@ -26,6 +34,8 @@ const LOCAL_BLOCK_BYTES: u64 = 512 << 10;
 /// Larger, since each block is a request.
 const S3_BLOCK_BYTES: u64 = 8 << 20;
 const BLOCKS_IN_FLIGHT: usize = 3;
+/// Of a manifest or a jsonpaths file.
+const MAX_DOCUMENT_BYTES: u64 = 64 << 20;
 
 /// The folders that statements may read. Every node sees the same ones.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -68,10 +78,9 @@ impl FileAccess {
                 blocking(move || Fence::s3(&folders)?.list_prefix(&path)).await?
             }
             (Some((bucket, prefix)), None) => {
-                let endpoint = std::env::var("AWS_ENDPOINT_URL").ok();
-                let endpoint = endpoint.filter(|endpoint| !endpoint.is_empty());
-                let bucket = s3::Bucket::connect(endpoint, bucket, access)?;
-                bucket.list(prefix).await?
+                s3::Bucket::connect(s3::endpoint(), bucket, access)?
+                    .list(prefix)
+                    .await?
             }
         };
         if files.is_empty() {
@@ -84,6 +93,74 @@ impl FileAccess {
         }
         files.sort_unstable_by(|a, b| a.name.cmp(&b.name));
         Ok(files)
+    }
+
+    /// For each of `locations`, the file of exactly that name, if there is one.
+    async fn find(&self, locations: &[&str], access: &S3Access) -> Result<Vec<Option<InputFile>>> {
+        const LOOKUPS_IN_FLIGHT: usize = 16;
+        let (mut buckets, mut lookups) = (HashMap::new(), Vec::new());
+        for &location in locations {
+            let (folders, path) = (self.clone(), location.to_owned());
+            lookups.push(match (s3::split_url(location)?, &self.s3_dir) {
+                (None, _) => blocking(move || Fence::import(&folders)?.find(&path)).boxed(),
+                (Some((bucket, key)), Some(_)) => {
+                    let path = format!("{bucket}/{key}");
+                    blocking(move || Fence::s3(&folders)?.find(&path)).boxed()
+                }
+                (Some((name, key)), None) => {
+                    let bucket = Arc::clone(match buckets.entry(name) {
+                        Entry::Occupied(known) => known.into_mut(),
+                        Entry::Vacant(place) => place.insert(Arc::new(s3::Bucket::connect(
+                            s3::endpoint(),
+                            name,
+                            access,
+                        )?)),
+                    });
+                    let key = key.to_owned();
+                    async move { bucket.find(&key).await }.boxed()
+                }
+            });
+        }
+        stream::iter(lookups)
+            .buffered(LOOKUPS_IN_FLIGHT)
+            .try_collect()
+            .await
+    }
+
+    /// The JSON in the file of exactly this name. `what` says what it is for, in errors.
+    pub async fn read_document<T: DeserializeOwned>(
+        &self,
+        location: &str,
+        access: &S3Access,
+        what: &str,
+    ) -> Result<T> {
+        let file = self.find(&[location], access).await?.pop().flatten();
+        let file = file.ok_or_else(|| {
+            SqlError::new(
+                SqlState::UndefinedFile,
+                format!("{what} \"{location}\" does not exist"),
+            )
+            .hint("Give its whole name, not a prefix.")
+        })?;
+        let invalid = || {
+            SqlError::new(
+                SqlState::BadCopyFileFormat,
+                format!("\"{location}\" is not a valid {what}"),
+            )
+        };
+        if file.size > MAX_DOCUMENT_BYTES {
+            return Err(invalid().detail(format!(
+                "It is larger than {} MB.",
+                MAX_DOCUMENT_BYTES >> 20
+            )));
+        }
+        let reader = Opener::new(self.clone(), access.clone())
+            .open(&file)
+            .await?;
+        let bytes = reader.read(0..file.size).await?;
+        let json = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
+        serde_json::from_slice(json)
+            .map_err(|cause| invalid().detail(format!("In its JSON: {cause}.")))
     }
 }
 

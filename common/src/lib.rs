@@ -19,6 +19,7 @@ pub mod stream;
 pub mod table;
 pub mod text;
 pub mod types;
+pub mod unload;
 pub mod unnest;
 pub mod zone;
 

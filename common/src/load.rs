@@ -1,15 +1,20 @@
 //! What a COPY reads, and how.
 
+mod format;
+mod json_path;
 pub mod records;
+mod report;
 mod spec;
 mod stdin;
 
+pub use format::*;
+pub use json_path::{JsonPath, JsonStep};
+pub use report::{FileRead, LoadReport, Rejection};
 use serde::{Deserialize, Serialize};
 pub use spec::{LoadInput, LoadSpec, Piece};
 pub use stdin::{Chunk, StdinSplitter};
 
 use crate::SqlError;
-use crate::zone::Zone;
 
 /// Stands for the file's name in the errors of a COPY FROM STDIN.
 pub const STDIN_NAME: &str = "STDIN";
@@ -23,25 +28,6 @@ pub fn failed_at(place: impl std::fmt::Display, error: SqlError) -> SqlError {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum FileFormat {
-    Text(TextFormat),
-    Parquet,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct TextFormat {
-    pub delimiter: u8,
-    /// CSV's quote. `None` for plain delimited text, where quotes are data.
-    pub quote: Option<u8>,
-    /// IGNOREHEADER: lines to skip at the top of every file.
-    pub header_lines: u64,
-    /// A field equal to this is NULL.
-    pub null_text: String,
-    /// That of a TIMESTAMPTZ which names none.
-    pub zone: Zone,
-}
-
 /// Where a COPY statement says its input is.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum CopySource {
@@ -50,6 +36,8 @@ pub enum CopySource {
     Location {
         location: String,
         access: S3Access,
+        /// Whether it names a file that lists the others.
+        is_manifest: bool,
     },
 }
 

@@ -32,7 +32,7 @@ const DEFAULT_MAINTENANCE_DELAY_SECONDS: u32 = 10;
 /// What only a leader is told. Every node must see the folders at the same path.
 #[derive(clap::Args)]
 struct LeadingArgs {
-    /// The only folder that COPY FROM '/path' may read
+    /// The only folder in which COPY and UNLOAD may use local paths
     #[arg(long, env = "SLIPHER_IMPORT_DIR", value_name = "DIR")]
     import_dir: Option<PathBuf>,
     /// Serve s3://bucket/key from DIR/bucket/key, ignoring credentials

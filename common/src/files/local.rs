@@ -3,10 +3,13 @@
 //! Every path is resolved before it is checked, and checked again by the node that opens it.
 
 use std::collections::HashSet;
-use std::fs::File;
+use std::fs::{File, Permissions};
 use std::io;
-use std::path::{Path, PathBuf};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
+
+use tempfile::NamedTempFile;
 
 use super::{FileAccess, InputFile, Place, changed};
 use crate::{Result, SqlError, SqlState};
@@ -19,6 +22,8 @@ pub(super) struct Fence {
     /// What a user writes before a path.
     scheme: &'static str,
     place: fn(PathBuf) -> Place,
+    /// For errors.
+    verb: &'static str,
 }
 
 impl Fence {
@@ -40,7 +45,7 @@ impl Fence {
         place: fn(PathBuf) -> Place,
     ) -> Result<Self> {
         let root = root.ok_or_else(|| {
-            let message = "permission denied to read the server's files";
+            let message = "permission denied to use the server's files";
             SqlError::new(SqlState::InsufficientPrivilege, message).hint(format!(
                 "Start the server with {flag}, or send the file with \\copy."
             ))
@@ -56,7 +61,50 @@ impl Fence {
             flag,
             scheme,
             place,
+            verb: "read",
         })
+    }
+
+    pub fn for_writing(self) -> Self {
+        Self {
+            verb: "write",
+            ..self
+        }
+    }
+
+    /// The file of exactly this path.
+    pub fn find(&self, path: &str) -> Result<Option<InputFile>> {
+        let real = self
+            .resolve(Path::new(path), path)?
+            .filter(|real| !real.is_dir());
+        real.map(|real| self.describe(real, path)).transpose()
+    }
+
+    /// A new file that is to be renamed to the path beside it. A rename replaces a link, and so
+    /// cannot be led out of the fence by one.
+    pub fn draft(&self, written: &str) -> Result<(NamedTempFile, PathBuf)> {
+        let failed = |cause| self.unreadable(written, cause);
+        let (folder, name) = split_name(written);
+        // Where `..` leads from a folder that is still to be made cannot be checked beforehand.
+        if self.resolve(folder, written)?.is_none() {
+            if folder.components().any(|part| part == Component::ParentDir) {
+                return Err(self.denied(written));
+            }
+            crate::stored::create_dir(&self.root.join(folder))?;
+        }
+        let folder = self.resolve_existing(folder, written)?;
+        let mut builder = tempfile::Builder::new();
+        let draft = builder
+            .permissions(Permissions::from_mode(0o666))
+            .tempfile_in(&folder);
+        Ok((draft.map_err(failed)?, folder.join(name)))
+    }
+
+    /// A link goes, and not what it leads to.
+    pub fn remove(&self, written: &str) -> Result<()> {
+        let (folder, name) = split_name(written);
+        let path = self.resolve_existing(folder, written)?.join(name);
+        std::fs::remove_file(path).map_err(|cause| self.unreadable(written, cause))
     }
 
     /// The file or the directory that `path` names; failing that, the files that it prefixes.
@@ -122,14 +170,7 @@ impl Fence {
         };
         let is_excluded = |real: &Path| self.excluded.iter().any(|dir| real.starts_with(dir));
         if !nearest.is_some_and(|real| real.starts_with(&self.root) && !is_excluded(&real)) {
-            let Self { scheme, flag, .. } = self;
-            let message = format!("permission denied to read \"{scheme}{written}\"");
-            return Err(
-                SqlError::new(SqlState::InsufficientPrivilege, message).hint(format!(
-                    "Only files inside the server's {flag}, and outside its data directory, \
-                     can be read. A client's own files can be sent with \\copy."
-                )),
-            );
+            return Err(self.denied(written));
         }
         match whole {
             Err(cause) if cause.kind() == io::ErrorKind::PermissionDenied => {
@@ -137,6 +178,17 @@ impl Fence {
             }
             whole => Ok(whole.ok()),
         }
+    }
+
+    fn denied(&self, written: &str) -> SqlError {
+        let Self {
+            scheme, flag, verb, ..
+        } = self;
+        let message = format!("permission denied to {verb} \"{scheme}{written}\"");
+        SqlError::new(SqlState::InsufficientPrivilege, message).hint(format!(
+            "Only files inside the server's {flag}, and outside its data directory, \
+             are in reach. A client's own files can be sent with \\copy."
+        ))
     }
 
     fn resolve_existing(&self, path: &Path, written: &str) -> Result<PathBuf> {
@@ -157,8 +209,16 @@ impl Fence {
     }
 
     fn unreadable(&self, written: &str, cause: io::Error) -> SqlError {
-        SqlError::io(format_args!("read \"{}{written}\"", self.scheme), cause)
+        SqlError::io(
+            format_args!("{} \"{}{written}\"", self.verb, self.scheme),
+            cause,
+        )
     }
+}
+
+fn split_name(path: &str) -> (&Path, &str) {
+    let (folder, name) = path.split_at(path.rfind('/').map_or(0, |slash| slash + 1));
+    (Path::new(folder), name)
 }
 
 #[cfg(test)]

@@ -1,17 +1,22 @@
-//! Objects in S3, read with the statement's own keys or with none, never with the node's.
+//! Objects in S3, reached with the statement's own keys or with none, never with the node's.
 
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
+use futures::{StreamExt, TryStreamExt, stream};
 use object_store::aws::{AmazonS3, AmazonS3Builder, AwsCredential};
+use object_store::buffered::BufWriter;
 use object_store::list::{PaginatedListOptions, PaginatedListStore};
 use object_store::path::Path;
-use object_store::{ClientOptions, GetOptions, ObjectStore, RetryConfig, StaticCredentialProvider};
+use object_store::{
+    ClientOptions, GetOptions, ObjectMeta, ObjectStore, ObjectStoreExt, RetryConfig,
+    StaticCredentialProvider,
+};
 use serde::{Deserialize, Serialize};
 
-use super::{InputFile, Place, changed};
+use super::{Encryption, InputFile, Place, changed};
 use crate::load::{Credentials, S3Access};
 use crate::{Result, SqlError, SqlState};
 
@@ -19,6 +24,8 @@ use crate::{Result, SqlError, SqlState};
 const RETRIES: usize = 5;
 /// Lets a whole block or Parquet column chunk cross a slow link.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(300);
+/// Each takes the library's 10 MB.
+const PARTS_IN_FLIGHT: usize = 2;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Object {
@@ -30,13 +37,19 @@ pub struct Object {
     e_tag: Option<String>,
 }
 
+pub(super) fn endpoint() -> Option<String> {
+    (std::env::var("AWS_ENDPOINT_URL").ok()).filter(|endpoint| !endpoint.is_empty())
+}
+
 /// The bucket and the key prefix of an `s3://` location, or `None` for a local path.
 pub(super) fn split_url(location: &str) -> Result<Option<(&str, &str)>> {
     let Some((scheme, rest)) = location.split_once("://") else {
         return Ok(None);
     };
     if !scheme.eq_ignore_ascii_case("s3") {
-        return Err(SqlError::unsupported(format_args!("COPY from {scheme}://")));
+        return Err(SqlError::unsupported(format_args!(
+            "a location in {scheme}://"
+        )));
     }
     let (bucket, prefix) = rest.split_once('/').unwrap_or((rest, ""));
     check_name("bucket", bucket, b"-_.")?;
@@ -60,7 +73,7 @@ fn check_name(kind: &str, name: &str, punctuation: &[u8]) -> Result<()> {
 fn credential(credentials: &Credentials) -> Result<Option<AwsCredential>> {
     match credentials {
         Credentials::None => Ok(None),
-        Credentials::Role(_) => Err(SqlError::unsupported("IAM_ROLE for reading from S3")
+        Credentials::Role(_) => Err(SqlError::unsupported("IAM_ROLE for S3")
             .hint("Give ACCESS_KEY_ID and SECRET_ACCESS_KEY, or start the server with --s3-dir.")),
         Credentials::Keys {
             access_key_id,
@@ -89,6 +102,15 @@ pub(super) struct Bucket {
 
 impl Bucket {
     pub fn connect(endpoint: Option<String>, name: &str, access: &S3Access) -> Result<Self> {
+        Self::encrypting(endpoint, name, access, None)
+    }
+
+    pub fn encrypting(
+        endpoint: Option<String>,
+        name: &str,
+        access: &S3Access,
+        encryption: Option<&Encryption>,
+    ) -> Result<Self> {
         let credential = credential(&access.credentials)?;
         let unsigned = credential.is_none();
         // Without a provider, even for unsigned requests, the builder picks instance metadata.
@@ -118,6 +140,16 @@ impl Bucket {
             })?;
             builder = builder.with_endpoint(endpoint);
         }
+        builder = match encryption {
+            None => builder,
+            Some(Encryption::KmsKey(key)) => builder.with_sse_kms_encryption(key),
+            Some(Encryption::S3Managed) => {
+                let option = "aws_server_side_encryption"
+                    .parse()
+                    .map_err(SqlError::internal)?;
+                builder.with_config(option, "AES256")
+            }
+        };
         let store = builder.build().map_err(|cause| failed(name, "", &cause))?;
         let name = name.to_owned();
         Ok(Self {
@@ -143,21 +175,59 @@ impl Bucket {
             let page = self.store.list_paginated(Some(prefix), options.clone());
             let page = page.await;
             let page = page.map_err(|cause| failed(&self.name, prefix, &cause))?;
-            files.extend(page.result.objects.into_iter().map(|object| InputFile {
-                name: format!("s3://{}/{}", self.name, object.location),
-                size: object.size,
-                place: Place::S3(Object {
-                    endpoint: self.endpoint.clone(),
-                    bucket: self.name.clone(),
-                    key: object.location.into(),
-                    e_tag: object.e_tag,
-                }),
-            }));
+            files.extend(
+                page.result
+                    .objects
+                    .into_iter()
+                    .map(|object| self.describe(object)),
+            );
             match page.page_token {
                 None => return Ok(files),
                 token => options.page_token = token,
             }
         }
+    }
+
+    fn describe(&self, object: ObjectMeta) -> InputFile {
+        InputFile {
+            name: format!("s3://{}/{}", self.name, object.location),
+            size: object.size,
+            place: Place::S3(Object {
+                endpoint: self.endpoint.clone(),
+                bucket: self.name.clone(),
+                key: object.location.into(),
+                e_tag: object.e_tag,
+            }),
+        }
+    }
+
+    pub async fn find(&self, key: &str) -> Result<Option<InputFile>> {
+        match async { self.store.head(&Path::parse(key)?).await }.await {
+            Ok(object) => Ok(Some(self.describe(object))),
+            Err(object_store::Error::NotFound { .. }) => Ok(None),
+            Err(cause) => Err(failed(&self.name, key, &cause)),
+        }
+    }
+
+    /// A large object goes in parts.
+    pub fn writer(&self, key: &str) -> Result<BufWriter> {
+        let path = Path::parse(key).map_err(|cause| {
+            refusal("write", &format!("s3://{}/{key}", self.name), &cause.into())
+        })?;
+        Ok(
+            BufWriter::new(Arc::new(self.store.clone()), path)
+                .with_max_concurrency(PARTS_IN_FLIGHT),
+        )
+    }
+
+    pub async fn remove(&self, keys: Vec<String>) -> Result<()> {
+        let paths = stream::iter(keys).map(|key| Ok(Path::parse(key)?));
+        let removing = self
+            .store
+            .delete_stream(paths.boxed())
+            .try_for_each(|_| async { Ok(()) });
+        (removing.await)
+            .map_err(|cause| refusal("delete from", &format!("s3://{}", self.name), &cause))
     }
 
     pub async fn read(&self, object: &Object, range: Range<u64>) -> Result<Bytes> {
@@ -175,17 +245,20 @@ impl Bucket {
     }
 }
 
-/// The body of a refusal can echo the request's credentials, so only its code is passed on.
 fn failed(bucket: &str, key: &str, cause: &object_store::Error) -> SqlError {
-    let name = format!("s3://{bucket}/{key}");
+    refusal("read", &format!("s3://{bucket}/{key}"), cause)
+}
+
+/// The body of a refusal can echo the request's credentials, so only its code is passed on.
+pub(super) fn refusal(verb: &str, name: &str, cause: &object_store::Error) -> SqlError {
     let text = cause.to_string();
     let after = |mark| text.split_once(mark).map(|(_, rest)| rest);
     let status = after("status code: ").and_then(|rest| rest.split(':').next());
     let code = after("<Code>").and_then(|rest| rest.split('<').next());
     let reason = code.or(status).unwrap_or(&text);
-    let error = |state| SqlError::new(state, format!("could not read \"{name}\": {reason}"));
+    let error = |state| SqlError::new(state, format!("could not {verb} \"{name}\": {reason}"));
     match status.and_then(|status| status.get(..3)) {
-        Some("412") => changed(&name),
+        Some("412") => changed(name),
         Some("404") => error(SqlState::UndefinedFile),
         Some("401" | "403") => error(SqlState::InsufficientPrivilege)
             .hint("Check ACCESS_KEY_ID, SECRET_ACCESS_KEY and the bucket's policy."),

@@ -22,6 +22,7 @@ pub enum Malformed {
     RowTooLong,
     UnclosedQuote,
     TextAfterQuote,
+    Unfinished,
 }
 
 impl From<Malformed> for SqlError {
@@ -40,6 +41,10 @@ impl From<Malformed> for SqlError {
                 "text follows the closing quote of a CSV field",
             )
             .hint("Check the DELIMITER. A quote inside a quoted field must be doubled."),
+            Malformed::Unfinished => Self::new(
+                SqlState::BadCopyFileFormat,
+                "the input ends in the middle of a row",
+            ),
         }
     }
 }
@@ -206,20 +211,20 @@ impl Preamble {
     }
 
     fn check_is_text(&self, top: &[u8]) -> Result<()> {
-        const DECOMPRESS: &str = "Decompress it first.";
         let (content, hint) = match top {
-            [0x1f, 0x8b, ..] => ("compressed with gzip", DECOMPRESS),
-            [0x28, 0xb5, 0x2f, 0xfd, ..] => ("compressed with zstd", DECOMPRESS),
+            [0x1f, 0x8b, ..] => ("compressed with gzip", "Add GZIP."),
+            [0x28, 0xb5, 0x2f, 0xfd, ..] => ("compressed with zstd", "Add ZSTD."),
             [b'B', b'Z', b'h', _, b'1', b'A', b'Y', b'&', ..] => {
-                ("compressed with bzip2", DECOMPRESS)
+                ("compressed with bzip2", "Add BZIP2.")
             }
             [b'P', b'K', 3, 4, ..] => ("a ZIP archive or a workbook", "Export it as text first."),
             [b'P', b'A', b'R', b'1', 0x15, ..] => ("a Parquet file", "Add FORMAT AS PARQUET."),
-            [0xff, 0xfe, ..]
-            | [0xfe, 0xff, ..]
-            | [1..=0xff, 0, 1..=0xff, 0, 1..=0xff, 0, 1..=0xff, 0, ..]
-            | [0, 1..=0xff, 0, 1..=0xff, 0, 1..=0xff, 0, 1..=0xff, ..] => {
-                ("UTF-16 text", "Convert it to UTF-8.")
+            [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => ("UTF-16 text", "Add ENCODING UTF16."),
+            [1..=0xff, 0, 1..=0xff, 0, 1..=0xff, 0, 1..=0xff, 0, ..] => {
+                ("UTF-16 text", "Add ENCODING UTF16LE.")
+            }
+            [0, 1..=0xff, 0, 1..=0xff, 0, 1..=0xff, 0, 1..=0xff, ..] => {
+                ("UTF-16 text", "Add ENCODING UTF16BE.")
             }
             // The whole input would pass for its header.
             [lines @ .., _]

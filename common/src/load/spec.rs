@@ -20,6 +20,10 @@ pub struct LoadSpec {
     pub columns: Vec<Column>,
     pub format: FileFormat,
     pub input: LoadInput,
+    /// The load fails once it has rejected this many rows.
+    pub max_errors: u64,
+    /// NOLOAD: the rows are checked, and go no further.
+    pub discards_rows: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -42,43 +46,67 @@ pub struct Piece {
 }
 
 impl LoadSpec {
-    /// Lays the files end to end, and gives each slice an equal run of their bytes.
-    pub fn for_files(
+    /// One that the first bad row fails.
+    pub fn new(
         table_name: impl Into<String>,
         columns: Vec<Column>,
         format: FileFormat,
-        access: FileAccess,
-        s3: S3Access,
-        files: Vec<InputFile>,
-        slices: &[SliceId],
+        input: LoadInput,
     ) -> Self {
-        let pieces = share(&files, slices);
         Self {
             table_name: table_name.into(),
             columns,
             format,
-            input: LoadInput::Files { access, s3, pieces },
+            input,
+            max_errors: 1,
+            discards_rows: false,
         }
     }
 
     pub fn reads_stdin(&self) -> bool {
         matches!(self.input, LoadInput::Stdin)
     }
+}
 
-    pub fn for_stdin(
-        table_name: impl Into<String>,
-        columns: Vec<Column>,
-        format: FileFormat,
+impl LoadInput {
+    /// Gives each slice about as many bytes of `files` as the next.
+    pub fn shared(
+        access: FileAccess,
+        s3: S3Access,
+        files: &[InputFile],
+        format: &FileFormat,
+        slices: &[SliceId],
     ) -> Self {
-        Self {
-            table_name: table_name.into(),
-            columns,
-            format,
-            input: LoadInput::Stdin,
-        }
+        let pieces = match format.can_split() {
+            true => share(files, slices),
+            false => share_whole(files, slices),
+        };
+        Self::Files { access, s3, pieces }
     }
 }
 
+/// The largest file first, each to the slice that has least.
+fn share_whole(files: &[InputFile], slices: &[SliceId]) -> Vec<(SliceId, Vec<Piece>)> {
+    let mut files = Vec::from_iter(files.iter().filter(|file| file.size > 0));
+    files.sort_by_key(|file| std::cmp::Reverse(file.size));
+    let mut shares = vec![(0, Vec::new()); slices.len()];
+    for file in files {
+        if let Some((bytes, pieces)) = shares.iter_mut().min_by_key(|(bytes, _)| *bytes) {
+            *bytes += file.size;
+            pieces.push(Piece {
+                file: file.clone(),
+                bytes: 0..file.size,
+            });
+        }
+    }
+    slices
+        .iter()
+        .copied()
+        .zip(shares.into_iter().map(|(_, pieces)| pieces))
+        .collect()
+}
+
+/// Lays the files end to end, and gives each slice an equal run of their bytes.
 fn share(files: &[InputFile], slices: &[SliceId]) -> Vec<(SliceId, Vec<Piece>)> {
     let total: u64 = files.iter().map(|file| file.size).sum();
     let run = total.div_ceil(slices.len().max(1) as u64);

@@ -1,4 +1,6 @@
 //! Cuts the stream of a COPY FROM STDIN into chunks of whole rows, for slices to parse.
+//!
+//! If its format hides where rows end, the chunks end anywhere, and one slice must have them all.
 
 use bytes::{Buf, Bytes, BytesMut};
 
@@ -20,6 +22,8 @@ pub struct Chunk {
 }
 
 pub struct StdinSplitter {
+    can_split: bool,
+    is_bare: bool,
     preamble: Preamble,
     scanner: RowScanner,
     pending: BytesMut,
@@ -31,6 +35,8 @@ pub struct StdinSplitter {
 impl StdinSplitter {
     pub fn new(format: &TextFormat) -> Self {
         Self {
+            can_split: format.can_split(),
+            is_bare: format.is_bare(),
             preamble: Preamble::new(format),
             scanner: RowScanner::new(format, 0),
             pending: BytesMut::new(),
@@ -44,6 +50,10 @@ impl StdinSplitter {
         self.pending.extend_from_slice(bytes);
         if self.pending.len() < CHUNK_BYTES {
             return Ok(None);
+        }
+        if !self.can_split {
+            // The marker may be among the last bytes.
+            return Ok(self.cut(self.pending.len() - "\n\\.\r\n".len()));
         }
         let scanned_rows = self.scanner.row_start();
         let whole_rows = self.scan()?;
@@ -61,9 +71,11 @@ impl StdinSplitter {
 
     /// Returns the rest, once the client has sent everything.
     pub fn finish(mut self) -> Result<Option<Chunk>> {
-        self.scan()?;
+        if self.can_split {
+            self.scan()?;
+        }
         Ok(match split_last_line(&self.pending) {
-            (start, END_MARKER) => self.cut(start),
+            (start, END_MARKER) if self.is_bare => self.cut(start),
             _ => self.cut(self.pending.len()),
         })
     }
@@ -105,15 +117,13 @@ fn split_last_line(text: &[u8]) -> (usize, &[u8]) {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::zone::Zone;
 
     fn split(header_lines: u64, stream: &[u8]) -> Result<Vec<Chunk>> {
         let mut splitter = StdinSplitter::new(&TextFormat {
             delimiter: b',',
             quote: Some(b'"'),
             header_lines,
-            null_text: String::new(),
-            zone: Zone::UTC,
+            ..TextFormat::default()
         });
         let mut chunks = Vec::new();
         for message in stream.chunks(8191) {

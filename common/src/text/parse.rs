@@ -6,6 +6,7 @@ mod cursor;
 mod datetime;
 mod interval;
 mod number;
+mod pattern;
 #[cfg(test)]
 mod tests;
 
@@ -13,6 +14,7 @@ use cursor::{Fault, is_one_of};
 pub use datetime::{date, days_from_civil, time, timestamp, timestamptz, timetz};
 pub use interval::{interval, interval_to};
 pub use number::{Rounding, bigint, decimal, double, integer, real, smallint};
+pub use pattern::DatePattern;
 
 use crate::{Result, SqlError, SqlState};
 

@@ -20,6 +20,7 @@ use slipher_common::spec::{
 };
 use slipher_common::stream::{task_context, unordered};
 use slipher_common::types::SqlType;
+use slipher_common::unload::UnloadSpec;
 use slipher_common::unnest::Iteration;
 use slipher_functions::window::Calls;
 use slipher_memory::{BoundedJoin, Holder, Share, aggregate_repeats, compact_stream};
@@ -34,6 +35,7 @@ pub enum Spec {
     Blocks(Vec<BlocksSpec>),
     Load(LoadSpec),
     Write(WriteSpec),
+    Unload(UnloadSpec),
     /// Adds a column that holds `tokens[slice]` for the slice where each row belongs: by the
     /// distribution hash of the expressions or, if there are none, in turn.
     Route {
@@ -179,6 +181,7 @@ impl ExecutionPlan for SpecExec {
             Spec::Blocks(_) => "Blocks",
             Spec::Load(_) => "Load",
             Spec::Write(_) => "Write",
+            Spec::Unload(_) => "Unload",
             Spec::Route { .. } => "Route",
             Spec::RouteToOwners { .. } => "RouteToOwners",
             Spec::Mark(_) => "Mark",

@@ -11,7 +11,9 @@ use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use futures::StreamExt;
 use parking_lot::Mutex;
+use slipher_common::SqlError;
 use slipher_common::ids::KeyFilterId;
+use slipher_common::load::LoadReport;
 use slipher_common::spec::metric;
 use slipher_memory::Usage;
 use slipher_proto::{KeyRange, Profile};
@@ -35,12 +37,28 @@ impl Profiler {
         (range.min, range.max) = (range.min.min(min), range.max.max(max));
     }
 
+    pub fn add_load(&self, report: &LoadReport) -> Result<(), SqlError> {
+        let bytes = postcard::to_stdvec(report).map_err(SqlError::internal)?;
+        self.profile.lock().load_reports.push(bytes);
+        Ok(())
+    }
+
+    /// All slices' reports as one.
+    pub fn take_load(&self) -> Result<LoadReport, SqlError> {
+        let mut whole = LoadReport::default();
+        for bytes in std::mem::take(&mut self.profile.lock().load_reports) {
+            whole.merge(postcard::from_bytes(&bytes).map_err(SqlError::internal)?);
+        }
+        Ok(whole)
+    }
+
     /// Adds a task that ran beside the others: counts add up, and the time is the slowest's.
     pub fn merge(&self, task: Profile) {
         for (filter, KeyRange { min, max }) in task.key_ranges {
             self.add_keys(KeyFilterId(filter), min, max);
         }
         let mut profile = self.profile.lock();
+        profile.load_reports.extend(task.load_reports);
         for (stage, bytes) in task.moved_bytes {
             *profile.moved_bytes.entry(stage).or_default() += bytes;
         }

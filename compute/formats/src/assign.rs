@@ -5,12 +5,12 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, Decimal128Array, Int64Array};
+use arrow::array::{Array, ArrayRef, AsArray, Decimal128Array, Int64Array, LargeBinaryArray};
 use arrow::datatypes::{DataType, Decimal128Type, Float32Type, Float64Type};
 use slipher_common::table::Column;
 use slipher_common::text::parse::{self, Rounding};
 use slipher_common::types::{MAX_VARCHAR_BYTES, SqlType};
-use slipher_common::{Result, SqlError, SqlState};
+use slipher_common::{Result, SqlError, SqlState, json};
 use slipher_functions::cast::{CastKind, cast_array};
 use slipher_functions::sql_type;
 
@@ -30,6 +30,19 @@ pub fn assign(array: &ArrayRef, column: &Column) -> Result<ArrayRef> {
         }
         (Some(from), SqlType::SmallInt | SqlType::Integer | SqlType::BigInt) => {
             whole(array, from, to)?
+        }
+        (Some(SqlType::Char(_) | SqlType::Varchar(_)), SqlType::Super) => {
+            let texts = arrow::compute::cast(array, &DataType::Utf8View)?;
+            let document = |text: Option<&str>| {
+                text.map_or(Ok(None), |text| json::parse_super(text.as_bytes()))
+            };
+            Arc::new(
+                texts
+                    .as_string_view()
+                    .iter()
+                    .map(document)
+                    .collect::<Result<LargeBinaryArray>>()?,
+            )
         }
         _ => Arc::clone(array),
     };

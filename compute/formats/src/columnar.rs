@@ -8,7 +8,7 @@ use arrow::datatypes::{DataType, FieldRef, Schema, SchemaRef, TimeUnit};
 use arrow::util::display::{ArrayFormatter, FormatOptions};
 use bytes::Bytes;
 use futures::future::{BoxFuture, try_join_all};
-use futures::{FutureExt, StreamExt, TryFutureExt};
+use futures::{FutureExt, StreamExt, TryFutureExt, TryStreamExt};
 use parquet::arrow::ParquetRecordBatchStreamBuilder;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
 use parquet::arrow::async_reader::AsyncFileReader;
@@ -16,12 +16,13 @@ use parquet::basic::Type as PhysicalType;
 use parquet::errors::ParquetError;
 use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader};
 use slipher_common::files::FileReader;
-use slipher_common::load::failed_at;
+use slipher_common::load::{FileRead, Rejection, failed_at};
 use slipher_common::table::{Column, schema_of};
 use slipher_common::{Result, SqlError, SqlState};
 
 use crate::assign::assign;
-use crate::{Batches, batch_rows, showing};
+use crate::text::error_code;
+use crate::{Batches, LoadLog, batch_rows, showing};
 
 /// Most footers fit, so they take one request.
 const FOOTER_GUESS_BYTES: usize = 64 << 10;
@@ -30,6 +31,7 @@ pub async fn read_piece(
     file: FileReader,
     piece: Range<u64>,
     columns: Vec<Column>,
+    log: Arc<LoadLog>,
 ) -> Result<Batches> {
     let (name, size) = (file.name().to_owned(), file.size());
     let mut source = Source(file);
@@ -41,6 +43,12 @@ pub async fn read_piece(
     let group_bytes = Vec::from_iter(groups.iter().map(|group| group.compressed_size()));
     let chosen = groups_in(&group_bytes, size, &piece);
     let rows_before = groups[..chosen.start].iter().map(|group| group.num_rows());
+    let rows = groups[chosen.clone()].iter().map(|group| group.num_rows());
+    let lines = rows.fold(0, i64::saturating_add).cast_unsigned();
+    log.end(FileRead {
+        lines,
+        ..log.begin(&name, &piece, size)
+    });
     let mut converter = Converter {
         name: name.clone(),
         schema: schema_of(&columns).into(),
@@ -53,7 +61,8 @@ pub async fn read_piece(
         .build()
         .map_err(|error| unreadable(&name, error))?;
     let batches = batches
-        .map(move |batch| converter.convert(&batch.map_err(|error| unreadable(&name, error))?));
+        .map(move |batch| converter.convert(&batch.map_err(|error| unreadable(&name, error))?))
+        .map_err(move |error| log.fatal(error));
     Ok(batches.boxed())
 }
 
@@ -118,13 +127,26 @@ impl Converter {
         // A date far out of range has no text, and is not shown.
         let value = ArrayFormatter::try_new(array, &FormatOptions::new())
             .and_then(|values| values.value(row).try_to_string());
+        let row = self.next_row.saturating_add(row as i64);
+        let rejection = Rejection {
+            file: self.name.clone(),
+            line: row.cast_unsigned(),
+            column: Some((column.name.clone(), column.sql_type)),
+            raw_value: Rejection::raw(value.as_deref().unwrap_or_default().as_bytes()),
+            code: error_code(error.state, column.sql_type),
+            reason: error.message.clone(),
+            ..Rejection::default()
+        };
+        let error = SqlError {
+            rejection: Some(Box::new(rejection)),
+            ..error
+        };
         let error = match value {
             Ok(value) if error.state != SqlState::NotNullViolation => {
                 showing(value.as_bytes(), error)
             }
             _ => error,
         };
-        let row = self.next_row.saturating_add(row as i64);
         let place = format!("{}, row {row}, column \"{}\"", self.name, column.name);
         failed_at(place, error)
     }

@@ -1,13 +1,15 @@
-//! Parsers for the files that COPY loads.
+//! The files that COPY loads and UNLOAD writes.
 //!
-//! Each function here turns one slice's share of a load into a stream of batches that have the
-//! schema of the spec's columns. The first bad row ends the stream with an error.
+//! One slice's share of a load becomes a stream of batches that have the schema of the spec's
+//! columns. Bad rows go to its [`LoadLog`], which says when they are too many.
 
 mod assign;
 mod columnar;
+mod log;
 #[cfg(test)]
 mod testing;
 mod text;
+mod unload;
 
 use std::sync::Arc;
 
@@ -15,15 +17,18 @@ use arrow::array::RecordBatch;
 use futures::stream::{self, BoxStream};
 use futures::{Stream, StreamExt, TryStreamExt};
 use slipher_common::files::Opener;
-use slipher_common::ids::SliceId;
 use slipher_common::load::{Chunk, FileFormat, LoadInput, LoadSpec};
 use slipher_common::table::Column;
 use slipher_common::{Result, SqlError, SqlState};
 
+pub use self::log::LoadLog;
+pub use self::unload::Unloader;
+
 pub type Batches = BoxStream<'static, Result<RecordBatch>>;
 
-/// The rows in `slice`'s pieces of the spec's files.
-pub fn read_files(spec: Arc<LoadSpec>, slice: SliceId) -> Result<Batches> {
+/// The rows in the log's slice's pieces of the spec's files.
+pub fn read_files(spec: Arc<LoadSpec>, log: Arc<LoadLog>) -> Result<Batches> {
+    let slice = log.slice();
     let LoadInput::Files { access, s3, pieces } = &spec.input else {
         return Err(SqlError::internal("a load from STDIN has no files"));
     };
@@ -33,18 +38,20 @@ pub fn read_files(spec: Arc<LoadSpec>, slice: SliceId) -> Result<Batches> {
     let opener = Opener::new(access.clone(), s3.clone());
     let state = (opener, pieces.clone().into_iter());
     let streams = stream::try_unfold(state, move |(mut opener, mut pieces)| {
-        let spec = Arc::clone(&spec);
+        let (spec, log) = (Arc::clone(&spec), Arc::clone(&log));
         async move {
-            let Some(piece) = pieces.next() else {
+            let Some(piece) = pieces.next().filter(|_| !log.is_full()) else {
                 return Ok(None);
             };
             let file = opener.open(&piece.file).await?;
             let columns = spec.columns.clone();
             let batches = match &spec.format {
                 FileFormat::Text(format) => {
-                    text::read_piece(file, piece.bytes, format, columns).await?
+                    text::read_piece(file, piece.bytes, format, columns, log).await?
                 }
-                FileFormat::Parquet => columnar::read_piece(file, piece.bytes, columns).await?,
+                FileFormat::Parquet => {
+                    columnar::read_piece(file, piece.bytes, columns, log).await?
+                }
             };
             Ok::<_, SqlError>(Some((batches, (opener, pieces))))
         }
@@ -56,9 +63,12 @@ pub fn read_files(spec: Arc<LoadSpec>, slice: SliceId) -> Result<Batches> {
 pub fn read_chunks(
     spec: &LoadSpec,
     chunks: impl Stream<Item = Result<Chunk>> + Send + 'static,
+    log: Arc<LoadLog>,
 ) -> Result<Batches> {
     match &spec.format {
-        FileFormat::Text(format) => Ok(text::read_chunks(chunks, format, spec.columns.clone())),
+        FileFormat::Text(format) => {
+            Ok(text::read_chunks(chunks, format, spec.columns.clone(), log))
+        }
         FileFormat::Parquet => Err(SqlError::unsupported("COPY of Parquet from STDIN")),
     }
 }
@@ -84,7 +94,7 @@ fn null_violation(column: &Column) -> SqlError {
 fn nul_in_string() -> SqlError {
     let message = "a string cannot hold the byte 0x00";
     SqlError::new(SqlState::CharacterNotInRepertoire, message)
-        .hint("Remove the NUL bytes, or if the text is UTF-16, convert it to UTF-8.")
+        .hint("Remove the NUL bytes, or if the text is UTF-16, add ENCODING UTF16.")
 }
 
 /// Adds the value to an error's message, unless the message shows it already.

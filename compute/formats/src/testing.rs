@@ -15,7 +15,7 @@ use slipher_common::load::{
 use slipher_common::table::{Column, schema_of};
 use slipher_common::types::SqlType;
 
-use crate::{read_chunks, read_files};
+use crate::{LoadLog, read_chunks, read_files};
 
 pub fn seeded(cases: u32) -> Config {
     Config {
@@ -54,17 +54,17 @@ pub fn load_file(
     runtime.unwrap().block_on(async {
         let s3 = S3Access::default();
         let file = access.list("input", &s3).await?.remove(0);
+        let cuts = if format.can_split() { cuts } else { &[] };
         let bounds = [&[0], cuts, &[file.size]].concat();
         let pieces = bounds.windows(2).map(|bounds| Piece {
             file: file.clone(),
             bytes: bounds[0]..bounds[1],
         });
         let pieces = vec![(SliceId(0), pieces.collect())];
-        let spec = LoadSpec {
-            input: LoadInput::Files { access, s3, pieces },
-            ..LoadSpec::for_stdin("t", columns.to_vec(), format.clone())
-        };
-        let batches = read_files(Arc::new(spec), SliceId(0))?;
+        let input = LoadInput::Files { access, s3, pieces };
+        let spec = LoadSpec::new("t", columns.to_vec(), format.clone(), input);
+        let log = LoadLog::new(&spec, SliceId(0));
+        let batches = read_files(Arc::new(spec), log)?;
         Ok(show(batches.try_collect().await?, columns))
     })
 }
@@ -76,8 +76,17 @@ pub fn load_stdin(content: &[u8], format: &TextFormat, columns: &[Column]) -> Re
         chunks.extend(splitter.push(message)?);
     }
     chunks.extend(splitter.finish()?);
-    let spec = LoadSpec::for_stdin("t", columns.to_vec(), FileFormat::Text(format.clone()));
-    let batches = read_chunks(&spec, stream::iter(chunks.into_iter().map(Ok)))?;
+    let spec = LoadSpec::new(
+        "t",
+        columns.to_vec(),
+        format.clone().into(),
+        LoadInput::Stdin,
+    );
+    let batches = read_chunks(
+        &spec,
+        stream::iter(chunks.into_iter().map(Ok)),
+        LoadLog::new(&spec, SliceId(0)),
+    )?;
     let batches = futures::executor::block_on(batches.try_collect())?;
     Ok(show(batches, columns))
 }

@@ -13,13 +13,14 @@ use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PlanProperties,
 };
-use futures::{StreamExt, stream};
+use futures::{StreamExt, TryStreamExt, future, stream};
 use parking_lot::Mutex;
 use slipher_common::ids::SliceId;
 use slipher_common::load::{Chunk, LoadInput, LoadSpec};
 use slipher_common::table::schema_of;
 use slipher_common::{Result, SqlError};
-use slipher_formats::{Batches, read_chunks, read_files};
+use slipher_formats::{Batches, LoadLog, read_chunks, read_files};
+use slipher_transport::profile::Profiler;
 use tokio::sync::mpsc::Receiver;
 use tokio_stream::wrappers::ReceiverStream;
 
@@ -69,17 +70,27 @@ impl LoadExec {
         })
     }
 
-    fn read(&self, partition: usize) -> Result<Batches> {
-        match (self.slices.get(partition), &self.spec.input) {
-            (None, _) => Ok(stream::empty().boxed()),
-            (Some(&slice), LoadInput::Files { .. }) => read_files(Arc::clone(&self.spec), slice),
-            (Some(slice), LoadInput::Stdin) => {
+    /// The slice's report follows its last row.
+    fn read(&self, partition: usize, profiler: Option<Arc<Profiler>>) -> Result<Batches> {
+        let Some(&slice) = self.slices.get(partition) else {
+            return Ok(stream::empty().boxed());
+        };
+        let log = LoadLog::new(&self.spec, slice);
+        let batches = match &self.spec.input {
+            LoadInput::Files { .. } => read_files(Arc::clone(&self.spec), Arc::clone(&log))?,
+            LoadInput::Stdin => {
                 let chunks = self.stdin.lock()[partition].take().ok_or_else(|| {
                     SqlError::internal(format_args!("slice {slice} has read its STDIN already"))
                 })?;
-                read_chunks(&self.spec, ReceiverStream::new(chunks))
+                read_chunks(&self.spec, ReceiverStream::new(chunks), Arc::clone(&log))?
             }
-        }
+        };
+        let discards = self.spec.discards_rows;
+        let batches = batches.map_ok(move |batch| if discards { batch.slice(0, 0) } else { batch });
+        let report = stream::iter(profiler).filter_map(move |profiler| {
+            future::ready(profiler.add_load(&log.take_report()).err().map(Err))
+        });
+        Ok(batches.chain(report).boxed())
     }
 }
 
@@ -119,14 +130,16 @@ impl ExecutionPlan for LoadExec {
     fn execute(
         &self,
         partition: usize,
-        _: Arc<TaskContext>,
+        context: Arc<TaskContext>,
     ) -> PlanResult<SendableRecordBatchStream> {
         let metrics = BaselineMetrics::new(&self.metrics, partition);
         // A batch is milliseconds of work, too long for tokio's own budget of polls.
-        let batches = self.read(partition)?.then(|batch| async {
-            tokio::task::yield_now().await;
-            Ok(batch?)
-        });
+        let batches = self
+            .read(partition, Profiler::of(&context).ok())?
+            .then(|batch| async {
+                tokio::task::yield_now().await;
+                Ok(batch?)
+            });
         let mut batches = batches.boxed();
         let measured = stream::poll_fn(move |context| {
             let _timer = metrics.elapsed_compute().timer();
@@ -147,10 +160,9 @@ mod tests {
     use slipher_common::SqlState;
     use slipher_common::files::FileAccess;
     use slipher_common::ids::ColumnId;
-    use slipher_common::load::{FileFormat, S3Access, TextFormat};
+    use slipher_common::load::{S3Access, TextFormat};
     use slipher_common::table::Column;
     use slipher_common::types::SqlType;
-    use slipher_common::zone::Zone;
 
     use super::*;
 
@@ -161,14 +173,12 @@ mod tests {
             sql_type: SqlType::Integer,
             not_null: true,
         };
-        let format = FileFormat::Text(TextFormat {
-            delimiter: b'|',
-            quote: None,
-            header_lines: 0,
-            null_text: "\\N".to_owned(),
-            zone: Zone::UTC,
-        });
-        LoadSpec::for_stdin("t", vec![column], format)
+        LoadSpec::new(
+            "t",
+            vec![column],
+            TextFormat::default().into(),
+            LoadInput::Stdin,
+        )
     }
 
     async fn rows_by_partition(load: LoadExec) -> Result<Vec<usize>> {
@@ -189,10 +199,8 @@ mod tests {
         };
         let (s3, slices) = (S3Access::default(), vec![SliceId(4), SliceId(5)]);
         let files = access.list("rows", &s3).await.unwrap();
-        let LoadSpec {
-            columns, format, ..
-        } = stdin_spec();
-        let spec = LoadSpec::for_files("t", columns, format, access, s3, files, &slices);
+        let mut spec = stdin_spec();
+        spec.input = LoadInput::shared(access, s3, &files, &spec.format, &slices);
         let load = LoadExec::try_new(spec, slices, 3, Vec::new()).unwrap();
         assert_eq!(rows_by_partition(load).await, Ok(vec![20_000, 20_000, 0]));
     }

@@ -12,5 +12,6 @@ pub mod rows;
 pub mod scan;
 #[cfg(test)]
 mod testing;
+pub mod unload;
 pub mod unnest;
 pub mod write;

@@ -28,6 +28,7 @@ use crate::operators::load::LoadExec;
 use crate::operators::rounds::Recursions;
 use crate::operators::route::Rule;
 use crate::operators::scan::ScanExec;
+use crate::operators::unload::unload;
 use crate::operators::unnest::unnest;
 use crate::operators::write::WriteExec;
 use crate::operators::{route, rows};
@@ -62,7 +63,7 @@ pub struct NodeOperators {
     context: Arc<TaskContext>,
     paused: watch::Sender<bool>,
     /// To each slice's parser, if the task loads from STDIN.
-    parsers: Mutex<Vec<ChunkSender>>,
+    parsers: Mutex<Parsers>,
 }
 
 impl fmt::Debug for NodeOperators {
@@ -102,7 +103,10 @@ impl NodeOperators {
         let (senders, receivers) = (0..parsers)
             .map(|_| mpsc::channel(CHUNKS_IN_FLIGHT))
             .unzip();
-        *self.parsers.lock() = senders;
+        *self.parsers.lock() = Parsers {
+            senders,
+            take_turns: spec.format.can_split(),
+        };
         let slices = self.slices.iter().map(|slice| slice.id()).collect();
         Ok(LoadExec::try_new(
             spec.clone(),
@@ -131,26 +135,30 @@ impl NodeOperators {
 
     /// Deals the client's records to the slices in turn. Returns when `input` ends.
     pub async fn feed(&self, mut input: BoxStream<'static, TaskInput>) {
-        let parsers = std::mem::take(&mut *self.parsers.lock());
-        let mut parsers = Parsers(parsers);
+        let mut parsers = std::mem::take(&mut *self.parsers.lock());
         while let Some(input) = input.next().await {
             match input {
                 TaskInput::Chunk(chunk) => parsers.deal(chunk).await,
-                TaskInput::EndOfChunks => parsers.0.clear(),
+                TaskInput::EndOfChunks => parsers.senders.clear(),
                 TaskInput::Paused(paused) => _ = self.paused.send_replace(paused),
             }
         }
     }
 }
 
-struct Parsers(Vec<ChunkSender>);
+#[derive(Default)]
+struct Parsers {
+    senders: Vec<ChunkSender>,
+    /// If not, the first gets every chunk.
+    take_turns: bool,
+}
 
 impl Parsers {
     async fn deal(&mut self, chunk: Chunk) {
-        if let Some(parser) = self.0.first() {
+        if let Some(parser) = self.senders.first() {
             // A parser that has hung up has failed, and its error is on the way to the leader.
             let _ = parser.send(Ok(chunk)).await;
-            self.0.rotate_left(1);
+            self.senders.rotate_left(self.take_turns.into());
         }
     }
 }
@@ -158,7 +166,7 @@ impl Parsers {
 /// A parser takes a closed channel for the end of its input, so tell those that are cut off.
 impl Drop for Parsers {
     fn drop(&mut self) {
-        for parser in self.0.drain(..) {
+        for parser in self.senders.drain(..) {
             let error = SqlError::new(SqlState::QueryCanceled, "the COPY data was cut off");
             tokio::spawn(async move { parser.send(Err(error)).await.is_ok() });
         }
@@ -186,6 +194,11 @@ impl Operators for NodeOperators {
             Spec::Blocks(tables) => blocks(tables, slices, schema, partitions),
             Spec::Load(spec) => Arc::new(self.load(&spec, partitions)?),
             Spec::Write(spec) => Arc::new(WriteExec::try_new(input()?, spec, slices, marks)?),
+            Spec::Unload(spec) => unload(
+                input()?,
+                spec,
+                slices.iter().map(|slice| slice.id()).collect(),
+            ),
             Spec::Mark(spec) => delete::mark(input()?, spec, slices, marks, schema),
             Spec::Identity(spec) => identity(input()?, spec, Arc::clone(&self.sequences), schema),
             Spec::Analyze(types) => analyze(input()?, types),

@@ -39,6 +39,11 @@ pub trait Catalog {
         None
     }
 
+    /// The value of PG_LAST_COPY_ID, or of a function like it.
+    fn last_transfer(&self, _function: &str) -> Option<i64> {
+        None
+    }
+
     /// The first schema of the search path that exists.
     fn current_schema(&self) -> Option<&str> {
         None

@@ -22,6 +22,7 @@ mod rewrite;
 mod scope;
 mod tables;
 mod unique;
+mod unload;
 mod upkeep;
 mod vacuum;
 mod views;
@@ -49,7 +50,7 @@ pub use self::scope::Scope;
 pub use self::upkeep::needs_upkeep;
 use crate::catalog::{Catalog, Change, LockMode, Transaction};
 use crate::cluster::Cluster;
-use crate::workload::{Job, Workload};
+use crate::workload::{Job, Transfer, Workload};
 
 /// What every statement works with.
 pub struct Warehouse {
@@ -83,6 +84,7 @@ impl Command {
                 self.write(statement, arguments).await
             }
             Statement::Copy(copy) => self.copy(copy).await,
+            Statement::Unload(unload) => self.unload(unload).await,
             Statement::Ddl(ddl) => self.ddl(ddl).await,
             Statement::Analyze(analyze) => self.analyze(analyze).await,
             Statement::AnalyzeCompression(analyze) => self.analyze_compression(analyze).await,
@@ -140,6 +142,16 @@ impl Command {
         self.scope.names.snapshot = self.transaction.refresh()?;
         self.scope.names.committed = self.transaction.base();
         Ok(())
+    }
+
+    /// For PG_LAST_COPY_COUNT and its like.
+    fn note_transfer(&self, kind: Transfer, rows: u64) {
+        (self.warehouse.workload.sessions).note_transfer(
+            self.scope.process_id,
+            kind,
+            self.query,
+            rows,
+        );
     }
 
     /// Tells the client of something that IF EXISTS or IF NOT EXISTS has passed over.

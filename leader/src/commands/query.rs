@@ -45,7 +45,7 @@ impl Command {
         Planner::new(&self.scope.names.map, self.query, purpose)
     }
 
-    fn optimize_query(
+    pub(super) fn optimize_query(
         &self,
         query: &ast::Query,
         arguments: Arguments<'_>,

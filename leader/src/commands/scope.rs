@@ -301,6 +301,13 @@ impl slipher_sql::Catalog for Scope {
         self.warehouse.workload.sessions.function(name)
     }
 
+    fn last_transfer(&self, function: &str) -> Option<i64> {
+        self.warehouse
+            .workload
+            .sessions
+            .last_transfer(self.process_id, function)
+    }
+
     fn current_schema(&self) -> Option<&str> {
         self.names.current_schema()
     }

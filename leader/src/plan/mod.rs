@@ -17,6 +17,7 @@ mod scan;
 mod sql_text;
 mod storage;
 mod strategy;
+mod unload;
 mod unnest;
 pub mod usage;
 mod workspace;

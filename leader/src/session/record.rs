@@ -13,22 +13,22 @@ use tracing::Span;
 
 use crate::workload::{Recording, recorded_text};
 
-/// The options of a COPY that bring a secret, and the start of a URL that has a user.
+/// The options that bring a secret, and the start of a URL that has a user.
 const BEFORE_A_SECRET: &str = r"(?i)(\b(?:credentials|access_key_id|secret_access_key|session_token|master_symmetric_key)\b)|(://)[^']*@";
 static SECRETS: LazyLock<Result<Regex, regex::Error>> =
     LazyLock::new(|| Regex::new(BEFORE_A_SECRET));
 
-/// A COPY is kept only up to where a secret may follow.
+/// A COPY or an UNLOAD is kept only up to where a secret may follow.
 pub fn text_of(parsed: &Parsed) -> &str {
     let text = parsed.source.text();
     recorded_text(match (&parsed.statement, &*SECRETS) {
-        (Statement::Copy(_), Ok(secrets)) => {
+        (Statement::Copy(_) | Statement::Unload(_), Ok(secrets)) => {
             let last_kept = secrets
                 .captures(text)
                 .and_then(|found| found.get(1).or(found.get(2)));
             last_kept.map_or(text, |kept| &text[..kept.end()])
         }
-        (Statement::Copy(_), Err(_)) => "COPY",
+        (secretive @ (Statement::Copy(_) | Statement::Unload(_)), Err(_)) => kind_of(secretive),
         _ => text,
     })
 }
@@ -39,6 +39,7 @@ pub fn kind_of(statement: &Statement) -> &'static str {
         Statement::Insert(_) => "INSERT",
         Statement::Modify(modify) => modify.verb(),
         Statement::Copy(_) => "COPY",
+        Statement::Unload(_) => "UNLOAD",
         Statement::CreateTableAs(_) => "CTAS",
         Statement::Ddl(_) => "DDL",
         _ => "UTILITY",

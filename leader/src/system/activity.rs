@@ -14,15 +14,18 @@ const SUPERUSER_ID: u32 = 100;
 /// How many statements `stv_recents` shows after they have ended.
 const RECENTS: usize = 100;
 
-fn user_ids(name: &'static str, rows: usize) -> Values {
+pub(super) fn user_ids(name: &'static str, rows: usize) -> Values {
     integers(name, std::iter::repeat_n(SUPERUSER_ID, rows))
 }
 
-fn process_ids(name: &'static str, ids: impl Iterator<Item = i32>) -> Values {
+pub(super) fn process_ids(name: &'static str, ids: impl Iterator<Item = i32>) -> Values {
     integers(name, ids.map(i32::cast_unsigned))
 }
 
-fn query_ids<'a>(name: &'static str, entries: impl Iterator<Item = &'a Entry>) -> Values {
+pub(super) fn query_ids<'a>(
+    name: &'static str,
+    entries: impl Iterator<Item = &'a Entry>,
+) -> Values {
     bigints(name, entries.map(|entry| entry.query.0))
 }
 

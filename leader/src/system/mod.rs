@@ -4,6 +4,7 @@ mod activity;
 mod advisor;
 mod blocks;
 mod design;
+mod loads;
 mod objects;
 mod storage;
 mod values;
@@ -76,8 +77,10 @@ const fn rows(name: &'static str, make: fn(&Viewer) -> Result<Vec<Values>>) -> S
     SystemTable(name, Maker::Rows(make))
 }
 
-const TABLES: [SystemTable; 17] = [
+const TABLES: [SystemTable; 20] = [
     rows("pg_table_def", |it| Ok(design::pg_table_def(it))),
+    rows("stl_load_commits", loads::stl_load_commits),
+    rows("stl_load_errors", loads::stl_load_errors),
     rows("stl_query", activity::stl_query),
     rows("stv_locks", |it| Ok(activity::stv_locks(it))),
     rows("stv_recents", activity::stv_recents),
@@ -91,6 +94,7 @@ const TABLES: [SystemTable; 17] = [
     rows("svv_alter_table_recommendations", advisor::recommendations),
     rows("svv_columns", |it| Ok(objects::svv_columns(it))),
     rows("svv_tables", |it| Ok(objects::svv_tables(it))),
+    rows("sys_load_error_detail", loads::sys_load_error_detail),
     rows("sys_query_history", activity::sys_query_history),
     SystemTable("stv_blocklist", Maker::Query(blocks::stv_blocklist)),
     SystemTable("svv_diskusage", Maker::Query(blocks::svv_diskusage)),

@@ -109,12 +109,12 @@ pub fn svv_columns(viewer: &Viewer) -> Vec<Values> {
 }
 
 /// Without its length or precision.
-fn type_name(sql_type: SqlType) -> String {
+pub(super) fn type_name(sql_type: SqlType) -> String {
     let full = sql_type.to_string();
     full.split('(').next().unwrap_or_default().to_owned()
 }
 
-fn length(sql_type: SqlType) -> Option<u32> {
+pub(super) fn length(sql_type: SqlType) -> Option<u32> {
     match sql_type {
         SqlType::Char(bytes) | SqlType::Varchar(bytes) | SqlType::Varbyte(bytes) => Some(bytes),
         _ => None,

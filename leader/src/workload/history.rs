@@ -9,7 +9,8 @@ use std::io::{self, Read, Take, Write};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
-use slipher_common::ids::QueryId;
+use slipher_common::ids::{QueryId, TableId};
+use slipher_common::load::LoadReport;
 use slipher_common::{Result, SqlError, stored};
 
 use crate::plan::explain::Summary;
@@ -46,6 +47,9 @@ pub struct Entry {
     pub returned_bytes: u64,
     /// The steps of each plan that it ran.
     pub plans: Vec<Vec<Summary>>,
+    /// For a COPY, its table and what it read.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub load: Option<(TableId, LoadReport)>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

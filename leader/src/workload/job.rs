@@ -8,6 +8,8 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use parking_lot::Mutex;
+use slipher_common::ids::TableId;
+use slipher_common::load::LoadReport;
 use slipher_common::{Result, SqlError, SqlState};
 use slipher_memory::value_bytes;
 use slipher_proto::{Admission, Lane};
@@ -212,6 +214,11 @@ impl Job {
             tokio::time::sleep_until(deadline).await;
         }
         std::future::pending().await
+    }
+
+    pub fn note_load(&self, table: TableId, mut report: LoadReport) {
+        report.first_error = None;
+        self.state.lock().entry.load = Some((table, report));
     }
 
     /// Notes a plan that has begun to run.

@@ -19,7 +19,7 @@ use self::history::History;
 pub use self::history::{Entry, Status, recorded_text};
 pub use self::job::{Job, Recording};
 use self::queues::Queues;
-pub use self::sessions::{Presence, Sessions, check_signals};
+pub use self::sessions::{Presence, Sessions, Transfer, check_signals};
 
 pub struct Workload {
     pub sessions: Arc<Sessions>,

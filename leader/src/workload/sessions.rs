@@ -10,6 +10,7 @@ use datafusion::logical_expr::{
     ColumnarValue, Expr, LogicalPlan, ScalarUDF, Sort, Volatility, create_udf,
 };
 use parking_lot::Mutex;
+use slipher_common::ids::QueryId;
 use slipher_common::{Result, SqlError};
 use slipher_protocol::{Control, Login};
 
@@ -23,6 +24,14 @@ pub struct Attendee {
     pub login: Login,
     pub database: DatabaseId,
     pub start_micros: i64,
+    /// By [`Transfer`], the last one's query and its row count.
+    transfers: Mutex<[Option<(QueryId, u64)>; 2]>,
+}
+
+#[derive(Clone, Copy)]
+pub enum Transfer {
+    Copy,
+    Unload,
 }
 
 /// The session counts as open until this is dropped.
@@ -37,6 +46,7 @@ impl Sessions {
             login: login.clone(),
             database,
             start_micros: now_micros(),
+            transfers: Mutex::default(),
         };
         self.0.lock().insert(login.process_id, Arc::new(attendee));
         Presence {
@@ -56,6 +66,26 @@ impl Sessions {
 
     pub fn control(&self, process_id: i32) -> Option<Control> {
         Some(self.0.lock().get(&process_id)?.login.control.clone())
+    }
+
+    pub fn note_transfer(&self, process_id: i32, kind: Transfer, query: QueryId, rows: u64) {
+        if let Some(session) = self.0.lock().get(&process_id) {
+            session.transfers.lock()[kind as usize] = Some((query, rows));
+        }
+    }
+
+    /// The value of PG_LAST_COPY_ID, or of a function like it.
+    pub fn last_transfer(&self, process_id: i32, function: &str) -> Option<i64> {
+        let kind = if function.contains("unload") {
+            Transfer::Unload
+        } else {
+            Transfer::Copy
+        };
+        let last = self.0.lock().get(&process_id)?.transfers.lock()[kind as usize];
+        Some(match function.ends_with("_id") {
+            true => last.map_or(-1, |(query, _)| query.0.cast_signed()),
+            false => last.map_or(0, |(_, rows)| rows.cast_signed()),
+        })
     }
 
     /// The SQL function of this name. It takes a process id, and returns 1 if a session has that.

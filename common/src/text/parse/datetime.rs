@@ -15,7 +15,7 @@ use crate::zone::Zone;
 const EPOCH_JULIAN_DAY: i64 = 2_440_588;
 const LAST_YEAR: i64 = 294_276;
 
-const MONTHS: [&str; 12] = [
+pub(super) const MONTHS: [&str; 12] = [
     "jan january",
     "feb february",
     "mar march",

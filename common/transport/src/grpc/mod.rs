@@ -151,6 +151,16 @@ fn failed(mut error: SqlError) -> Status {
     for text in parts.into_iter().flatten() {
         text.truncate(text.floor_char_boundary(MAX_PART_BYTES));
     }
+    // JSON spends six bytes on a control character.
+    let raw = error
+        .rejection
+        .iter_mut()
+        .flat_map(|row| [&mut row.raw_line, &mut row.raw_value]);
+    for text in
+        raw.filter(|text| text.bytes().filter(u8::is_ascii_control).count() > MAX_PART_BYTES / 4)
+    {
+        text.truncate(text.floor_char_boundary(MAX_PART_BYTES / 4));
+    }
     envelope(Code::Aborted, &error)
 }
 

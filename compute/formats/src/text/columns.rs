@@ -13,27 +13,25 @@ use arrow::datatypes::{
     ArrowPrimitiveType, Date32Type, Decimal128Type, Float32Type, Float64Type, Int16Type, Int32Type,
     Int64Type, IntervalMonthDayNanoType, Time64MicrosecondType, TimestampMicrosecondType,
 };
+use slipher_common::load::{DateFormat, ValueRules};
 use slipher_common::table::Column;
 use slipher_common::text::parse::{self, Rounding};
 use slipher_common::types::{SqlType, without_trailing_blanks};
-use slipher_common::zone::Zone;
 use slipher_common::{Result, SqlError, SqlState, json};
 
-use super::diagnosis::date_hint;
-use super::fast;
 use super::fields::Strip;
-use crate::{nul_in_string, null_violation, showing};
+use super::{dates, fast};
+use crate::{nul_in_string, null_violation};
 
 /// Long strings are copied into buffers of this size, so a batch never pins its input.
 const STRING_BUFFER_BYTES: u32 = 32 << 10;
 
-/// One column's fields in the first `rows` rows of a strip.
+/// One column's fields in a strip.
 pub struct Fields<'a> {
     pub text: &'a str,
     pub strip: &'a Strip,
     /// Whether the strip has a NUL byte anywhere. One search spares a search of each string.
     pub has_nul: bool,
-    pub rows: usize,
     pub position: usize,
     pub column: &'a Column,
     pub null_text: &'a [u8],
@@ -43,31 +41,40 @@ pub struct Fields<'a> {
 pub type BadValue = (usize, SqlError);
 
 pub trait Converter: Send {
-    fn append(&mut self, fields: &Fields) -> Result<(), BadValue>;
+    /// A bad value is appended as NULL.
+    fn append(&mut self, fields: &Fields) -> Vec<BadValue>;
     fn finish(self: Box<Self>) -> ArrayRef;
 }
 
 /// A converter for one batch of about `rows` rows.
-pub fn converter(sql_type: SqlType, zone: Zone, rows: usize) -> Box<dyn Converter> {
-    let shape = (sql_type, rows);
+pub fn converter(sql_type: SqlType, rules: &ValueRules, rows: usize) -> Box<dyn Converter> {
+    let (shape, zone, rules) = ((sql_type, rows), rules.zone, rules.clone());
+    // The fast paths read year, month and day in that order.
+    let is_iso = |format: &DateFormat| matches!(format, DateFormat::YearFirst | DateFormat::Auto);
+    let (has_iso_dates, has_iso_times) = (is_iso(&rules.dates), is_iso(&rules.timestamps));
     match sql_type {
         SqlType::SmallInt => primitive::<Int16Type>(shape, fast::integer, parse::smallint),
         SqlType::Integer => primitive::<Int32Type>(shape, fast::integer, parse::integer),
         SqlType::BigInt => primitive::<Int64Type>(shape, fast::integer, parse::bigint),
         SqlType::Decimal { precision, scale } => {
             let decimal = fast::Decimal::new(precision, scale);
+            let rounding = if rules.rounds_decimals {
+                Rounding::HalfUp
+            } else {
+                Rounding::Truncate
+            };
             primitive::<Decimal128Type>(
                 shape,
                 move |text, field| decimal.read(text, field),
-                move |field| parse::decimal(field, precision, scale, Rounding::Truncate),
+                move |field| parse::decimal(field, precision, scale, rounding),
             )
         }
         SqlType::Real => primitive::<Float32Type>(shape, |_, _| None, parse::real),
         SqlType::Double => primitive::<Float64Type>(shape, |_, _| None, parse::double),
-        SqlType::Date => primitive::<Date32Type>(
+        SqlType::Date => nullable::<Date32Type>(
             shape,
-            |text, field| fast::date(&text[field]),
-            |field| parse::date(year_first(field)?),
+            move |text, field| fast::date(&text[field]).filter(|_| has_iso_dates),
+            move |field| dates::date(field, &rules),
         ),
         SqlType::Time => primitive::<Time64MicrosecondType>(
             shape,
@@ -82,15 +89,15 @@ pub fn converter(sql_type: SqlType, zone: Zone, rows: usize) -> Box<dyn Converte
                 move |field| parse::timetz(field, offset),
             )
         }
-        SqlType::Timestamp => primitive::<TimestampMicrosecondType>(
+        SqlType::Timestamp => nullable::<TimestampMicrosecondType>(
             shape,
-            |text, field| fast::timestamp(&text[field]),
-            |field| parse::timestamp(year_first(field)?),
+            move |text, field| fast::timestamp(&text[field]).filter(|_| has_iso_times),
+            move |field| dates::timestamp(field, &rules),
         ),
-        SqlType::TimestampTz => primitive::<TimestampMicrosecondType>(
+        SqlType::TimestampTz => nullable::<TimestampMicrosecondType>(
             shape,
-            move |text, field| fast::instant(&text[field], zone),
-            move |field| parse::timestamptz(year_first(field)?, zone),
+            move |text, field| fast::instant(&text[field], zone).filter(|_| has_iso_times),
+            move |field| dates::instant(field, &rules),
         ),
         SqlType::Interval => {
             primitive::<IntervalMonthDayNanoType>(shape, |_, _| None, parse::interval)
@@ -101,8 +108,8 @@ pub fn converter(sql_type: SqlType, zone: Zone, rows: usize) -> Box<dyn Converte
             move |field| parse::interval_to(field, last),
         ),
         SqlType::Boolean => booleans(rows),
-        SqlType::Char(limit) => strings(rows, move |value| fit_char(value, limit)),
-        SqlType::Varchar(limit) => strings(rows, move |value| fit_varchar(value, limit)),
+        SqlType::Char(limit) => strings(rows, limit, rules, fit_char),
+        SqlType::Varchar(limit) => strings(rows, limit, rules, fit_varchar),
         SqlType::Varbyte(limit) => varbytes(rows, limit),
         SqlType::Super => documents(),
     }
@@ -115,20 +122,31 @@ impl Fields<'_> {
         builder: &mut B,
         append_null: impl Fn(&mut B),
         append: impl Fn(&mut B, Range<usize>) -> Result<()>,
-    ) -> Result<(), BadValue> {
+    ) -> Vec<BadValue> {
         let (text, null_text) = (self.text.as_bytes(), self.null_text);
-        for (row, span) in self.strip.column(self.position, self.rows).enumerate() {
-            let value = &text[span.range()];
-            // Lengths vary, so comparing them first would often be mispredicted.
-            if value.first() != null_text.first() || value != null_text {
-                append(builder, span.range()).map_err(|error| (row, error))?;
-            } else if self.column.not_null {
-                return Err((row, null_violation(self.column)));
-            } else {
+        let mut bad = Vec::new();
+        for (row, span) in self.strip.column(self.position).enumerate() {
+            let outcome = match text.get(span.range()) {
+                // Lengths vary, so comparing them first would often be mispredicted.
+                Some(value) if value.first() != null_text.first() || value != null_text => {
+                    append(builder, span.range())
+                }
+                _ => self.null().map(|()| append_null(builder)),
+            };
+            if let Err(error) = outcome {
                 append_null(builder);
+                bad.push((row, error));
             }
         }
-        Ok(())
+        bad
+    }
+
+    /// Fails if the column takes no NULL.
+    fn null(&self) -> Result<()> {
+        match self.column.not_null {
+            true => Err(null_violation(self.column)),
+            false => Ok(()),
+        }
     }
 
     /// Out of line, to keep the fast paths' loops small.
@@ -136,13 +154,13 @@ impl Fields<'_> {
     fn unless_blank<T>(
         &self,
         field: Range<usize>,
-        parse: impl FnOnce(&[u8]) -> Result<T>,
+        parse: impl FnOnce(&[u8]) -> Result<Option<T>>,
     ) -> Result<Option<T>> {
-        match &self.text.as_bytes()[field] {
-            value if !value.trim_ascii_start().is_empty() => parse(value).map(Some),
-            _ if self.column.not_null => Err(null_violation(self.column)),
-            _ => Ok(None),
-        }
+        let value = match &self.text.as_bytes()[field] {
+            text if text.trim_ascii_start().is_empty() => None,
+            text => parse(text)?,
+        };
+        value.map_or_else(|| self.null().map(|()| None), |value| Ok(Some(value)))
     }
 }
 
@@ -150,16 +168,16 @@ impl Fields<'_> {
 fn building<B: Send + 'static>(
     builder: B,
     finish: fn(B) -> ArrayRef,
-    fill: impl Fn(&mut B, &Fields) -> Result<(), BadValue> + Send + 'static,
+    fill: impl Fn(&mut B, &Fields) -> Vec<BadValue> + Send + 'static,
 ) -> Box<dyn Converter> {
     struct Building<B, F>(B, fn(B) -> ArrayRef, F);
 
     impl<B, F> Converter for Building<B, F>
     where
         B: Send,
-        F: Fn(&mut B, &Fields) -> Result<(), BadValue> + Send,
+        F: Fn(&mut B, &Fields) -> Vec<BadValue> + Send,
     {
-        fn append(&mut self, fields: &Fields) -> Result<(), BadValue> {
+        fn append(&mut self, fields: &Fields) -> Vec<BadValue> {
             let Self(builder, _, fill) = self;
             fill(builder, fields)
         }
@@ -204,9 +222,17 @@ impl<T: ArrowPrimitiveType> Values<T> {
 }
 
 fn primitive<T: ArrowPrimitiveType>(
-    (sql_type, rows): (SqlType, usize),
+    shape: (SqlType, usize),
     fast: impl Fn(&[u8], Range<usize>) -> Option<T::Native> + Send + 'static,
     general: impl Fn(&[u8]) -> Result<T::Native> + Send + 'static,
+) -> Box<dyn Converter> {
+    nullable::<T>(shape, fast, move |field| general(field).map(Some))
+}
+
+fn nullable<T: ArrowPrimitiveType>(
+    (sql_type, rows): (SqlType, usize),
+    fast: impl Fn(&[u8], Range<usize>) -> Option<T::Native> + Send + 'static,
+    general: impl Fn(&[u8]) -> Result<Option<T::Native>> + Send + 'static,
 ) -> Box<dyn Converter> {
     let builder = Values::<T> {
         sql_type,
@@ -232,13 +258,21 @@ fn booleans(rows: usize) -> Box<dyn Converter> {
     let builder = BooleanBuilder::with_capacity(rows);
     building(builder, finish, |builder, fields| {
         fields.each(builder, BooleanBuilder::append_null, |builder, field| {
-            builder.append_option(fields.unless_blank(field, parse::boolean)?);
+            builder
+                .append_option(fields.unless_blank(field, |text| parse::boolean(text).map(Some))?);
             Ok(())
         })
     })
 }
 
-fn strings(rows: usize, fit: impl Fn(&str) -> Result<&str> + Send + 'static) -> Box<dyn Converter> {
+fn strings(
+    rows: usize,
+    limit: u32,
+    rules: ValueRules,
+    fit: impl Fn(&str, u32) -> Result<&str> + Send + 'static,
+) -> Box<dyn Converter> {
+    let is_plain =
+        !(rules.empty_as_null || rules.blanks_as_null || rules.trims_blanks || rules.truncates);
     let builder = StringViewBuilder::with_capacity(rows).with_fixed_block_size(STRING_BUFFER_BYTES);
     building(builder, finish, move |builder, fields| {
         fields.each(builder, StringViewBuilder::append_null, |builder, field| {
@@ -246,9 +280,32 @@ fn strings(rows: usize, fit: impl Fn(&str) -> Result<&str> + Send + 'static) -> 
             if fields.has_nul && value.contains('\0') {
                 return Err(nul_in_string());
             }
-            builder.append_value(fit(value)?);
+            match if is_plain {
+                Some(value)
+            } else {
+                adjusted(value, limit, &rules)
+            } {
+                Some(value) => builder.append_value(fit(value, limit)?),
+                None => fields.null().map(|()| builder.append_null())?,
+            }
             Ok(())
         })
+    })
+}
+
+/// `None` for NULL.
+fn adjusted<'a>(value: &'a str, limit: u32, rules: &ValueRules) -> Option<&'a str> {
+    let trimmed = value.trim_ascii_end();
+    match value {
+        "" if rules.empty_as_null => return None,
+        _ if rules.blanks_as_null && trimmed.is_empty() && !value.is_empty() => return None,
+        _ => {}
+    }
+    let value = if rules.trims_blanks { trimmed } else { value };
+    Some(if rules.truncates {
+        &value[..value.floor_char_boundary(limit as usize)]
+    } else {
+        value
     })
 }
 
@@ -258,10 +315,7 @@ fn documents() -> Box<dyn Converter> {
             builder,
             LargeBinaryBuilder::append_null,
             |builder, field| {
-                match fields.unless_blank(field, json::parse_super)?.flatten() {
-                    None if fields.column.not_null => return Err(null_violation(fields.column)),
-                    value => builder.append_option(value),
-                }
+                builder.append_option(fields.unless_blank(field, json::parse_super)?);
                 Ok(())
             },
         )
@@ -272,7 +326,7 @@ fn varbytes(rows: usize, limit: u32) -> Box<dyn Converter> {
     let builder = BinaryViewBuilder::with_capacity(rows);
     building(builder, finish, move |builder, fields| {
         fields.each(builder, BinaryViewBuilder::append_null, |builder, field| {
-            match fields.unless_blank(field, parse::varbyte_hex)? {
+            match fields.unless_blank(field, |text| parse::varbyte_hex(text).map(Some))? {
                 Some(bytes) if bytes.len() > limit as usize => {
                     return Err(too_long(SqlType::Varbyte(limit), bytes.len()));
                 }
@@ -311,23 +365,7 @@ fn fit_varchar(value: &str, limit: u32) -> Result<&str> {
 #[cold]
 fn too_long(sql_type: SqlType, bytes: usize) -> SqlError {
     let message = format!("value too long for type {sql_type}");
-    SqlError::new(SqlState::StringDataRightTruncation, message)
-        .hint(format!("Lengths count bytes, and this value has {bytes}."))
-}
-
-/// Lets only `YYYY-MM-DD` dates through. A cast would take `03/04/2025` for the fourth of
-/// March, whatever the file's author meant.
-fn year_first(field: &[u8]) -> Result<&[u8]> {
-    let digits = |part: &[u8]| part.iter().take_while(|b| b.is_ascii_digit()).count();
-    let mut parts = field.trim_ascii().splitn(3, |&byte| byte == b'-');
-    if let (Some(year), Some(month), Some(day)) = (parts.next(), parts.next(), parts.next())
-        && (year.len() >= 4 && digits(year) == year.len())
-        && (matches!(month.len(), 1 | 2) && digits(month) == month.len())
-        && matches!(digits(day), 1 | 2)
-    {
-        return Ok(field);
-    }
-    let message = "date is not in the form YYYY-MM-DD";
-    let error = SqlError::new(SqlState::InvalidDatetimeFormat, message).hint(date_hint(field));
-    Err(showing(field, error))
+    SqlError::new(SqlState::StringDataRightTruncation, message).hint(format!(
+        "Lengths count bytes, and this value has {bytes}. TRUNCATECOLUMNS cuts a string to fit."
+    ))
 }

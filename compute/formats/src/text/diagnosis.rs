@@ -1,71 +1,122 @@
 //! Says what is wrong with a row, and guesses the cause.
 
-use slipher_common::load::{TextFormat, failed_at};
+use slipher_common::load::records::Malformed;
+use slipher_common::load::{Dialect, Rejection, TextFormat, failed_at};
 use slipher_common::table::Column;
 use slipher_common::text::parse::{self, excerpt};
 use slipher_common::types::SqlType;
 use slipher_common::{SqlError, SqlState};
 
-use super::fields::BadShape;
 use crate::showing;
 
 const USUAL_DELIMITERS: [u8; 4] = [b',', b'\t', b';', b'|'];
 const USUAL_NULL_TEXTS: [&str; 7] = ["null", "\\N", "na", "n/a", "nan", "none", "nil"];
 /// Further down, skipping to a line that looks like a header would drop real rows.
 const MAX_HEADER_LINES: u64 = 5;
-const ADD_CSV: &str = "The line has quotes, which are data unless the CSV option is given.";
+const ADD_CSV: &str = "The line has quotes, which are data unless CSV or REMOVEQUOTES is given.";
+
+// Redshift's codes and words.
+const INVALID_LINE: u32 = 1216;
+const MISSING_FIELDS: (u32, &str) = (1214, "Delimiter not found");
+const EXTRA_FIELDS: (u32, &str) = (1202, "Extra column(s) found");
 
 pub struct BadRow {
-    /// Where the row starts, among the bytes that its parser was given.
-    pub offset: u64,
+    /// Among those that its parser was given.
+    pub lines_before: u64,
     /// The row's first line.
     pub text: Vec<u8>,
     pub problem: Problem,
 }
 
 pub enum Problem {
-    Shape(BadShape),
+    Malformed(Malformed),
+    FieldCount(usize),
+    /// Any other fault of the row as a whole.
+    Row(SqlError),
     Value {
         position: usize,
+        /// Of the value in its row, where that is known.
+        offset: usize,
         value: Vec<u8>,
-        error: SqlError,
+        error: Box<SqlError>,
     },
-    Internal(SqlError),
 }
 
 impl BadRow {
+    /// Whether the rows after it cannot be told apart.
+    pub fn is_fatal(&self) -> bool {
+        matches!(self.problem, Problem::Malformed(_))
+    }
+
     pub fn explain(
         self,
         format: &TextFormat,
         columns: &[Column],
         file: &str,
-        line: u64,
+        first_line: u64,
     ) -> SqlError {
+        let line = first_line + self.lines_before;
         let row = Row {
             text: &self.text,
             format,
             columns,
             line,
         };
+        let mut rejection = Rejection {
+            file: file.to_owned(),
+            line,
+            raw_line: Rejection::raw(&self.text),
+            code: INVALID_LINE,
+            ..Rejection::default()
+        };
+        let is_delimited = matches!(format.dialect, Dialect::Plain | Dialect::Marked { .. });
         let (column, error, hint) = match self.problem {
-            Problem::Internal(error) => return error,
-            Problem::Shape(BadShape::Malformed(malformed)) => {
-                (None, malformed.into(), row.other_delimiter())
+            Problem::Malformed(malformed) => {
+                let hint = if is_delimited {
+                    row.other_delimiter()
+                } else {
+                    row.array_hint()
+                };
+                (None, malformed.into(), hint)
             }
-            Problem::Shape(BadShape::FieldCount(fields)) => {
-                let error = field_count(fields, columns.len());
-                (columns.get(fields), error, row.shape_hint(fields))
+            Problem::Row(error) => (None, error, None),
+            Problem::FieldCount(fields) => {
+                let (code, reason) = if fields < columns.len() {
+                    MISSING_FIELDS
+                } else {
+                    EXTRA_FIELDS
+                };
+                (rejection.code, rejection.reason) = (code, reason.to_owned());
+                let hint = match is_delimited {
+                    true => row.shape_hint(fields),
+                    false => Some("Check the widths. FILLRECORD accepts short lines.".to_owned()),
+                };
+                (
+                    columns.get(fields),
+                    field_count(fields, columns.len()),
+                    hint,
+                )
             }
             Problem::Value {
                 position,
+                offset,
                 value,
                 error,
             } => {
                 let column = &columns[position];
-                let hint = row.value_hint(column, &value, &error);
-                (Some(column), showing(&value, error), hint)
+                rejection.code = error_code(error.state, column.sql_type);
+                (rejection.position, rejection.raw_value) = (offset as u32, Rejection::raw(&value));
+                let hint = match is_delimited {
+                    true => row.value_hint(column, &value, &error),
+                    false => number_hint(column.sql_type, &value).map(str::to_owned),
+                };
+                (Some(column), showing(&value, *error), hint)
             }
         };
+        rejection.column = column.map(|column| (column.name.clone(), column.sql_type));
+        if rejection.reason.is_empty() {
+            rejection.reason.clone_from(&error.message);
+        }
         let shown = format!("The line is: {}", excerpt(&self.text));
         let error = SqlError {
             hint: hint.or(error.hint),
@@ -73,11 +124,29 @@ impl BadRow {
                 Some(detail) => format!("{detail} {shown}"),
                 None => shown,
             }),
+            rejection: Some(Box::new(rejection)),
             ..error
         };
         let column = column.map(|column| format!(", column \"{}\"", column.name));
         let column = column.unwrap_or_default();
         failed_at(format_args!("{file}, line {line}{column}"), error)
+    }
+}
+
+/// Redshift's number for a value of this type that fails in this way.
+pub fn error_code(state: SqlState, sql_type: SqlType) -> u32 {
+    match (state, sql_type) {
+        (SqlState::NotNullViolation, _) => 1213,
+        (SqlState::CharacterNotInRepertoire, _) => 1220,
+        (SqlState::StringDataRightTruncation | SqlState::NumericValueOutOfRange, _) => 1204,
+        (_, SqlType::Date) => 1205,
+        (_, SqlType::Time | SqlType::TimeTz | SqlType::Timestamp | SqlType::TimestampTz) => 1206,
+        (_, SqlType::SmallInt | SqlType::Integer | SqlType::BigInt) => 1207,
+        (_, SqlType::Real | SqlType::Double) => 1208,
+        (_, SqlType::Decimal { .. }) => 1209,
+        (_, SqlType::Boolean) => 1210,
+        (_, SqlType::Super) => 1224,
+        _ => 1200,
     }
 }
 
@@ -103,13 +172,21 @@ impl Row<'_> {
             return Some(hint);
         }
         let extra = fields > self.columns.len();
-        let has_unread_quotes = self.format.quote.is_none() && self.text.contains(&b'"');
+        let has_unread_quotes = !self.reads_quotes() && self.text.contains(&b'"');
         let hint = if self.text.trim_ascii().is_empty() {
-            "The line is blank. Only blank lines at the end are skipped."
+            "The line is blank. Add IGNOREBLANKLINES to skip such lines."
         } else if extra && has_unread_quotes {
             ADD_CSV
         } else if extra && self.text.contains(&b'\r') {
             "Lines must end with LF or CRLF, not with a carriage return alone."
+        } else if extra
+            && self.format.dialect == Dialect::Plain
+            && self
+                .text
+                .windows(2)
+                .any(|pair| pair == [b'\\', self.format.delimiter])
+        {
+            "A backslash comes before a delimiter. If that makes it data, add ESCAPE."
         } else if extra {
             "A value that holds the delimiter, such as a decimal comma, must be quoted CSV."
         } else if fields == 1 && self.is_first() {
@@ -120,12 +197,32 @@ impl Row<'_> {
         } else if has_unread_quotes {
             ADD_CSV
         } else {
-            "To load only some columns, list them after the table's name."
+            "To load only some columns, list them after the table's name. FILLRECORD accepts short lines."
         };
         Some(hint.to_owned())
     }
 
+    fn reads_quotes(&self) -> bool {
+        self.format.quote.is_some()
+            || matches!(
+                self.format.dialect,
+                Dialect::Marked {
+                    removes_quotes: true,
+                    ..
+                }
+            )
+    }
+
+    fn array_hint(&self) -> Option<String> {
+        let hint =
+            "An array around all the rows is one row. Remove it, and the commas between them.";
+        self.text.starts_with(b"[").then(|| hint.to_owned())
+    }
+
     fn other_delimiter(&self) -> Option<String> {
+        if self.text.starts_with(b"{\"") {
+            return Some("The line looks like JSON. Try FORMAT AS JSON 'auto'.".to_owned());
+        }
         let count = |delimiter| memchr::memchr_iter(delimiter, self.text).count();
         let others = USUAL_DELIMITERS.into_iter();
         let others = others.filter(|&other| other != self.format.delimiter);
@@ -144,7 +241,7 @@ impl Row<'_> {
             SqlState::InvalidTextRepresentation | SqlState::InvalidDatetimeFormat
         );
         let is = |word: &str| value.eq_ignore_ascii_case(word.as_bytes());
-        if self.format.quote.is_none() && value.starts_with(b"\"") {
+        if !self.reads_quotes() && value.starts_with(b"\"") {
             Some(ADD_CSV.to_owned())
         } else if unreadable && USUAL_NULL_TEXTS.into_iter().any(is) {
             let value = excerpt(value).replace('\\', "\\\\");
@@ -228,18 +325,24 @@ fn is_name_of(field: &[u8], column: &Column) -> bool {
 
 /// Why a field that is not `YYYY-MM-DD` was refused as a date.
 #[cold]
-pub fn date_hint(field: &[u8]) -> String {
+pub fn date_hint(field: &[u8], option: &str) -> String {
     let parts = field.trim_ascii().split(|byte| b"/.-".contains(byte));
     let is_short_number =
         |part: &[u8]| matches!(part.len(), 1 | 2) && part.iter().all(u8::is_ascii_digit);
-    let cause = if parts.clone().count() > 2 && parts.take(2).all(is_short_number) {
-        "COPY does not guess the order of day and month."
+    if parts.clone().count() > 2 && parts.take(2).all(is_short_number) {
+        format!(
+            "COPY does not guess the order of day and month. Give it with {option}, as in 'DD/MM/YYYY'."
+        )
     } else if parse::double(field).is_ok_and(f64::is_finite) {
-        "COPY does not read a number, such as a serial day or an epoch time, as a date."
+        format!(
+            "For a number, give {option}, as in 'YYYYMMDD', or TIMEFORMAT 'epochsecs' for a timestamp. \
+             A spreadsheet's serial day cannot be read."
+        )
     } else {
-        "COPY reads dates only as numbers between hyphens, such as 2025-03-12."
-    };
-    format!("{cause} Rewrite the dates, or load them as VARCHAR and convert them.")
+        format!(
+            "Unless it has a {option}, such as 'auto', COPY reads dates only as numbers between hyphens."
+        )
+    }
 }
 
 fn number_hint(sql_type: SqlType, value: &[u8]) -> Option<&'static str> {

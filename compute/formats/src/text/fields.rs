@@ -8,6 +8,10 @@ use std::ops::Range;
 
 use slipher_common::load::TextFormat;
 use slipher_common::load::records::{MAX_ROW_BYTES, Malformed, is_padding};
+use slipher_common::table::Column;
+use slipher_common::types::SqlType;
+
+use super::diagnosis::Problem;
 
 /// A strip ends with the first row that ends past this.
 const STRIP_BYTES: usize = 24 << 10;
@@ -21,6 +25,9 @@ pub struct Span {
 }
 
 impl Span {
+    /// Its range is in no text.
+    const NULL: Self = Self { start: 1, end: 0 };
+
     #[inline]
     fn new(start: usize, end: usize) -> Self {
         let (start, end) = (start as u32, end as u32);
@@ -33,13 +40,6 @@ impl Span {
     }
 }
 
-/// What is wrong with the row that follows a strip.
-#[derive(Clone, Copy)]
-pub enum BadShape {
-    Malformed(Malformed),
-    FieldCount(usize),
-}
-
 /// Why a strip ended.
 #[derive(Clone, Copy)]
 pub enum Stop {
@@ -48,7 +48,8 @@ pub enum Stop {
     OutOfText {
         in_quotes: bool,
     },
-    Bad(BadShape),
+    /// The end of the next row cannot be found.
+    Malformed(Malformed),
 }
 
 pub struct Strip {
@@ -61,18 +62,124 @@ pub struct Strip {
     row_starts: Vec<usize>,
     /// Positions in `spans` of the fields that hold doubled quotes.
     escaped: Vec<usize>,
+    /// The values, for a dialect that cannot leave them in place. The spans then lie in this.
+    copied: Vec<u8>,
+    /// The rows that were passed over, by where they start.
+    problems: Vec<(usize, Problem)>,
+    /// Under FILLRECORD, what stands for each column's field if it is missing.
+    fillings: Option<Vec<Span>>,
+    max_rows: usize,
+    /// Blank lines from here on are no rows.
+    blanks_from: usize,
 }
 
 impl Strip {
-    pub fn new(format: &TextFormat, columns: usize) -> Self {
+    pub fn new(format: &TextFormat, columns: &[Column]) -> Self {
+        let filling = |column: &Column| match column.sql_type {
+            SqlType::Varchar(_) => Span::new(0, 0),
+            _ => Span::NULL,
+        };
         Self {
             delimiter: format.delimiter,
             quote: format.quote,
-            columns,
+            columns: columns.len(),
             spans: Vec::new(),
             row_starts: Vec::new(),
             escaped: Vec::new(),
+            copied: Vec::new(),
+            problems: Vec::new(),
+            fillings: format
+                .fills_rows
+                .then(|| columns.iter().map(filling).collect()),
+            max_rows: 0,
+            blanks_from: 0,
         }
+    }
+
+    pub fn begin(&mut self, max_rows: usize, blanks_from: usize) {
+        self.spans.clear();
+        self.escaped.clear();
+        self.copied.clear();
+        self.row_starts.clear();
+        self.row_starts.push(0);
+        (self.max_rows, self.blanks_from) = (max_rows, blanks_from);
+    }
+
+    pub fn copied(&self) -> &[u8] {
+        &self.copied
+    }
+
+    pub fn take_problems(&mut self) -> Vec<(usize, Problem)> {
+        std::mem::take(&mut self.problems)
+    }
+
+    /// Adds a field to the open row, with what `write` appends as its value.
+    pub fn copy_field<T>(&mut self, write: impl FnOnce(&mut Vec<u8>) -> T) -> T {
+        let start = self.copied.len();
+        let result = write(&mut self.copied);
+        self.spans.push(Span::new(start, self.copied.len()));
+        // Two values must not make one character between them.
+        self.copied.push(b'\n');
+        result
+    }
+
+    pub fn make_last_field_null(&mut self) {
+        self.spans
+            .last_mut()
+            .into_iter()
+            .for_each(|span| *span = Span::NULL);
+    }
+
+    /// How many fields the open row has.
+    pub fn open_fields(&self) -> usize {
+        self.spans.len() - self.rows() * self.columns
+    }
+
+    pub fn has_all_fields(&self) -> bool {
+        self.open_fields() == self.columns
+    }
+
+    /// Ends the open row, which is the text before `next`. Says why the strip ends, if it does.
+    #[inline(always)]
+    pub fn end_row(&mut self, text: &[u8], next: usize) -> Option<Stop> {
+        let start = self.row_start(self.rows());
+        if next - start > MAX_ROW_BYTES + 1 {
+            return Some(Stop::Malformed(Malformed::RowTooLong));
+        } else if start >= self.blanks_from && matches!(text[start..next], [b'\n'] | [b'\r', b'\n'])
+        {
+            self.skip_row(next, None);
+        } else if self.has_all_fields() || self.fill_row() {
+            self.row_starts.push(next);
+        } else {
+            self.skip_row(next, Some(Problem::FieldCount(self.open_fields())));
+        }
+        self.stop_at(next)
+    }
+
+    pub fn stop_at(&self, next: usize) -> Option<Stop> {
+        (next >= STRIP_BYTES || self.rows() == self.max_rows).then_some(Stop::Full)
+    }
+
+    #[cold]
+    fn fill_row(&mut self) -> bool {
+        let missing = self
+            .fillings
+            .as_ref()
+            .and_then(|all| all.get(self.open_fields()..));
+        missing
+            .inspect(|missing| self.spans.extend(*missing))
+            .is_some()
+    }
+
+    /// Drops the open row, which is the text before `next`.
+    pub fn skip_row(&mut self, next: usize, problem: Option<Problem>) {
+        let (rows, spans) = (self.rows(), self.rows() * self.columns);
+        self.spans.truncate(spans);
+        self.escaped
+            .truncate(self.escaped.partition_point(|&index| index < spans));
+        let start = std::mem::replace(&mut self.row_starts[rows], next);
+        self.problems
+            .extend(problem.map(|problem| (start, problem)));
     }
 
     pub fn rows(&self) -> usize {
@@ -87,29 +194,16 @@ impl Strip {
         self.spans[row * self.columns + column]
     }
 
-    /// The fields of one column in the first `rows` rows.
     #[inline]
-    pub fn column(&self, column: usize, rows: usize) -> impl Iterator<Item = Span> {
-        let rows = self.spans[..rows * self.columns].chunks_exact(self.columns);
+    pub fn column(&self, column: usize) -> impl Iterator<Item = Span> {
+        let rows = self.spans[..self.rows() * self.columns].chunks_exact(self.columns);
         rows.map(move |row| row[column])
     }
 
-    /// The row and the column of the field that holds the byte at `position`.
-    pub fn field_at(&self, position: usize) -> (usize, usize) {
-        let index = self
-            .spans
-            .partition_point(|span| span.end as usize <= position);
-        (index / self.columns, index % self.columns)
-    }
-
-    /// Takes up to `max_rows` whole rows from the start of `text`, and undoubles their quotes
+    /// Takes whole rows of plain text or CSV from the start of `text`, and undoubles their quotes
     /// in place.
-    pub fn split(&mut self, text: &mut [u8], max_rows: usize) -> Stop {
-        self.spans.clear();
-        self.escaped.clear();
-        self.row_starts.clear();
-        self.row_starts.push(0);
-        let stop = self.find_fields(text, max_rows);
+    pub fn split(&mut self, text: &mut [u8]) -> Stop {
+        let stop = self.find_fields(text);
         self.spans.truncate(self.rows() * self.columns);
         if let Some(quote) = self.quote {
             for &index in &self.escaped {
@@ -121,10 +215,10 @@ impl Strip {
         stop
     }
 
-    fn find_fields(&mut self, text: &[u8], max_rows: usize) -> Stop {
+    fn find_fields(&mut self, text: &[u8]) -> Stop {
         let delimiter = self.delimiter;
         let mut marks = Marks::new(text, delimiter, self.quote.unwrap_or(b'\n'));
-        let (mut start, mut row_start, mut first_span) = (0, 0, 0);
+        let mut start = 0;
         while let Some(mut at) = marks.next() {
             if text[at] == delimiter {
                 self.spans.push(Span::new(start, at));
@@ -134,7 +228,7 @@ impl Strip {
             if text[at] == b'\n' {
                 let end = at - usize::from(at > start && text[at - 1] == b'\r');
                 // A delimiter after the last field ends the row rather than adding a field.
-                if end > start || self.spans.len() - first_span != self.columns {
+                if end > start || !self.has_all_fields() {
                     self.spans.push(Span::new(start, end));
                 }
             } else if text[start..at].iter().rev().all(|&byte| is_padding(byte)) {
@@ -146,18 +240,10 @@ impl Strip {
                 continue;
             }
             start = at + 1;
-            if text[at] == b'\n' {
-                let fields = self.spans.len() - first_span;
-                if at - row_start > MAX_ROW_BYTES {
-                    return Stop::Bad(BadShape::Malformed(Malformed::RowTooLong));
-                } else if fields != self.columns {
-                    return Stop::Bad(BadShape::FieldCount(fields));
-                }
-                (row_start, first_span) = (start, self.spans.len());
-                self.row_starts.push(row_start);
-                if row_start >= STRIP_BYTES || self.rows() == max_rows {
-                    return Stop::Full;
-                }
+            if text[at] == b'\n'
+                && let Some(stop) = self.end_row(text, start)
+            {
+                return stop;
             }
         }
         Stop::OutOfText { in_quotes: false }
@@ -177,7 +263,7 @@ impl Strip {
             if text[next] == quote && gap.is_empty() {
                 escaped = true;
             } else if text[next] == quote || !gap.iter().all(|&byte| is_padding(byte)) {
-                return Err(Stop::Bad(BadShape::Malformed(Malformed::TextAfterQuote)));
+                return Err(Stop::Malformed(Malformed::TextAfterQuote));
             } else {
                 if escaped {
                     self.escaped.push(self.spans.len());

@@ -1,50 +1,68 @@
-//! Delimited text and CSV.
+//! Delimited text, CSV, fixed-width text and JSON.
 //!
 //! Text is parsed a strip at a time, small enough to stay in the processor's cache: `fields`
 //! finds where each field lies, the strip's UTF-8 is checked once, and `columns` converts one
-//! column after another. Nothing is allocated for a row, and lines are counted only once
-//! something has gone wrong.
+//! column after another. Plain text and CSV are read in place, with nothing allocated for a row.
 
+mod charset;
 mod columns;
+mod dates;
 mod diagnosis;
 mod fast;
 mod fields;
+mod json;
+mod lines;
 mod parser;
 mod piece;
+mod reader;
 #[cfg(test)]
 mod tests;
 
-use futures::{Stream, StreamExt, TryStreamExt, stream};
+use std::sync::Arc;
+
+pub use diagnosis::error_code;
+use futures::{Stream, StreamExt, TryStreamExt, future, stream};
 use parser::Parser;
 pub use piece::read_piece;
+use reader::{FirstLine, Reader};
 use slipher_common::Result;
-use slipher_common::load::records::count_newlines;
 use slipher_common::load::{Chunk, STDIN_NAME, TextFormat};
 use slipher_common::table::Column;
 
-use crate::Batches;
+use crate::{Batches, LoadLog};
 
 pub fn read_chunks(
     chunks: impl Stream<Item = Result<Chunk>> + Send + 'static,
     format: &TextFormat,
     columns: Vec<Column>,
+    log: Arc<LoadLog>,
 ) -> Batches {
-    let format = format.clone();
+    let record = log.begin(STDIN_NAME, &(0..0), 0);
+    if !format.can_split() {
+        // Only one slice gets any, and a decoder would take none for an archive that is cut short.
+        let format = format.clone();
+        let mut chunks = Box::pin(chunks.map_ok(|chunk| chunk.bytes).peekable());
+        let batches =
+            async move {
+                let has_input = chunks.as_mut().peek().await.is_some();
+                stream::iter(has_input.then(|| {
+                    Reader::whole(chunks.boxed(), &format, columns, record, log).batches()
+                }))
+            };
+        return stream::once(batches).flatten().flatten().boxed();
+    }
+    let (format, watched) = (format.clone(), Arc::clone(&log));
+    let chunks = chunks.take_while(move |_| future::ready(!watched.is_full()));
     let streams = chunks.map_ok(move |Chunk { first_line, bytes }| {
-        let mut parser = Parser::new(&format, columns.clone());
-        if parser.ignores_final_blank_lines() {
-            parser.push(&bytes[..bytes.len() - final_line_endings(&bytes)]);
-        } else {
-            parser.push(&bytes);
-        }
-        parser.end_last_row();
-        stream::try_unfold(parser, move |mut parser| {
-            let batch = parser.next_batch().map_err(|bad| {
-                let line = first_line + count_newlines(&bytes[..bad.offset as usize]);
-                parser.explain(*bad, STDIN_NAME, line)
-            });
-            async move { Ok(batch?.map(|batch| (batch, parser))) }
-        })
+        let reader = Reader {
+            blocks: stream::iter([Ok(bytes)]).boxed(),
+            ends_input: true,
+            first_line: FirstLine::Known(first_line),
+            parser: Parser::new(&format, columns.clone()),
+            record: record.clone(),
+            log: Arc::clone(&log),
+        };
+        reader.batches()
     });
     streams.try_flatten().boxed()
 }

@@ -8,11 +8,9 @@
 //! at worst to the top of the file.
 
 use std::ops::Range;
+use std::sync::Arc;
 
-use arrow::array::RecordBatch;
-use bytes::Bytes;
-use futures::stream::{self, BoxStream};
-use futures::{StreamExt, TryStreamExt};
+use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use slipher_common::files::FileReader;
 use slipher_common::load::records::{Preamble, RowScanner, count_newlines};
 use slipher_common::load::{TextFormat, failed_at};
@@ -21,7 +19,8 @@ use slipher_common::{Result, SqlError};
 
 use super::final_line_endings;
 use super::parser::Parser;
-use crate::Batches;
+use super::reader::{FirstLine, Reader};
+use crate::{Batches, LoadLog};
 
 /// How much is read at a time to find where rows begin and end.
 const PROBE_BYTES: u64 = 48 << 10;
@@ -33,7 +32,12 @@ pub async fn read_piece(
     piece: Range<u64>,
     format: &TextFormat,
     columns: Vec<Column>,
+    log: Arc<LoadLog>,
 ) -> Result<Batches> {
+    let record = log.begin(file.name(), &piece, file.size());
+    if !format.can_split() {
+        return Ok(Reader::whole(file.blocks(piece), format, columns, record, log).batches());
+    }
     let parser = Parser::new(format, columns);
     let text = TextFile::open(file, format).await?;
     let rows_end = match parser.ignores_final_blank_lines() {
@@ -42,49 +46,21 @@ pub async fn read_piece(
     };
     let piece = piece.start.max(text.rows_start)..piece.end.min(rows_end);
     if piece.is_empty() {
+        log.end(record);
         return Ok(stream::empty().boxed());
     }
     let start = text.start_of_row_at(piece.start).await?;
-    let reader = PieceReader {
+    let reader = Reader {
         blocks: text.file.blocks(start..piece.end),
-        is_last: piece.end == rows_end,
-        start,
-        text,
+        ends_input: piece.end == rows_end,
+        first_line: FirstLine::Counted(
+            async move { Ok(text.scan_from_top(start).await?.1) }.boxed(),
+        ),
         parser,
+        record,
+        log,
     };
-    let batches = stream::try_unfold(reader, |mut reader| async move {
-        Ok(reader.next_batch().await?.map(|batch| (batch, reader)))
-    });
-    Ok(batches.boxed())
-}
-
-struct PieceReader {
-    text: TextFile,
-    /// Where in the file `blocks` begin.
-    start: u64,
-    blocks: BoxStream<'static, Result<Bytes>>,
-    is_last: bool,
-    parser: Parser,
-}
-
-impl PieceReader {
-    async fn next_batch(&mut self) -> Result<Option<RecordBatch>> {
-        loop {
-            match self.parser.next_batch() {
-                Ok(None) if !self.parser.has_ended() => {}
-                Ok(batch) => return Ok(batch),
-                Err(bad) => {
-                    let (_, line) = self.text.scan_from_top(self.start + bad.offset).await?;
-                    return Err(self.parser.explain(*bad, self.text.file.name(), line));
-                }
-            }
-            match self.blocks.try_next().await? {
-                Some(block) => self.parser.push(&block),
-                None if self.is_last => self.parser.end_last_row(),
-                None => self.parser.end_before_unfinished_row(),
-            }
-        }
-    }
+    Ok(reader.batches())
 }
 
 struct TextFile {

@@ -1,10 +1,9 @@
 use proptest::prelude::*;
 use slipher_common::Result;
 use slipher_common::load::records::MAX_ROW_BYTES;
-use slipher_common::load::{FileFormat, TextFormat};
+use slipher_common::load::{Dialect, FileFormat, JsonMapping, JsonPath, TextFormat};
 use slipher_common::table::Column;
 use slipher_common::types::SqlType::{self, *};
-use slipher_common::zone::Zone;
 
 use crate::testing::{columns, load_file, load_stdin, seeded};
 
@@ -14,13 +13,7 @@ const MONEY: SqlType = Decimal {
 };
 
 fn pipes() -> TextFormat {
-    TextFormat {
-        delimiter: b'|',
-        quote: None,
-        header_lines: 0,
-        null_text: "\\N".to_owned(),
-        zone: Zone::UTC,
-    }
+    TextFormat::default()
 }
 
 fn csv() -> TextFormat {
@@ -40,7 +33,7 @@ fn with_header(format: TextFormat) -> TextFormat {
 
 /// Loads the content as one piece, as three and from STDIN, which must all agree.
 fn load(content: impl AsRef<[u8]>, format: &TextFormat, columns: &[Column]) -> Result<Vec<String>> {
-    let (content, file_format) = (content.as_ref(), FileFormat::Text(format.clone()));
+    let (content, file_format) = (content.as_ref(), FileFormat::from(format.clone()));
     let whole = load_file(content, &file_format, columns, &[]);
     let third = content.len() as u64 / 3;
     let split = load_file(content, &file_format, columns, &[third, 2 * third]);
@@ -200,14 +193,14 @@ fn a_bad_row_is_named_with_its_likely_cause() {
         b"\x1f\x8b\x08",
         "22P04",
         ": the input is compressed",
-        "Decompress",
+        "GZIP",
     );
     check(
         &csv(),
         b"\xff\xfe1\0",
         "22P04",
         ": the input is UTF-16",
-        "UTF-8",
+        "ENCODING UTF16",
     );
     check(
         &with_header(csv()),
@@ -269,12 +262,7 @@ fn load_in_pieces(content: &str, cuts: &[prop::sample::Index]) -> Result<Vec<Str
     let mut cuts = Vec::from_iter(cuts.iter().map(|cut| cut.index(content.len() + 1) as u64));
     cuts.sort_unstable();
     let columns = columns(&[Varchar(99), Varchar(99)]);
-    load_file(
-        content.as_bytes(),
-        &FileFormat::Text(csv()),
-        &columns,
-        &cuts,
-    )
+    load_file(content.as_bytes(), &csv().into(), &columns, &cuts)
 }
 
 proptest! {
@@ -304,5 +292,52 @@ proptest! {
     ) {
         let outcome = |cuts| load_in_pieces(&content, cuts).map_err(|error| error.message);
         prop_assert_eq!(outcome(&cuts), outcome(&[]));
+    }
+}
+
+fn every_dialect() -> impl Strategy<Value = TextFormat> {
+    let marked = |escapes, removes_quotes| Dialect::Marked {
+        escapes,
+        removes_quotes,
+    };
+    let paths = ["$.a[0]", "$[1].b"].map(|path| JsonPath::parse(path).unwrap());
+    let dialects = vec![
+        Dialect::Plain,
+        marked(true, false),
+        marked(false, true),
+        marked(true, true),
+        Dialect::FixedWidth(vec![2, 3]),
+        Dialect::Json(JsonMapping::ByName { ignores_case: true }),
+        Dialect::Json(JsonMapping::Paths(paths.into())),
+    ];
+    (prop::sample::select(dialects), any::<[bool; 3]>()).prop_map(
+        |(dialect, [fills, skips, mends])| {
+            let mut format = TextFormat {
+                dialect,
+                fills_rows: fills,
+                ignores_blank_lines: skips,
+                ..pipes()
+            };
+            format.values.replacement = mends.then_some(b'^');
+            format
+        },
+    )
+}
+
+proptest! {
+    #![proptest_config(seeded(1500))]
+
+    /// `load` checks that the ways of reading agree, and nothing may panic.
+    #[test]
+    fn any_bytes_give_rows_or_an_error_in_every_dialect(
+        format in every_dialect(),
+        parts in prop::collection::vec(prop::sample::select(vec![
+            &b"|"[..], b"\n", b"\r\n", b"\\", b"\"", b"'", b"\\N", b"ab", b" ", b"\xc3", b"\xa9", b"{", b"}",
+            b"[", b"]", b",", b"{\"a\":[\"x\"]}", b"{\"B\":", b"\"\\ud800\"", b"x|y\n",
+        ]), 0..12),
+    ) {
+        if let Err(error) = load(parts.concat(), &format, &columns(&[Varchar(9), Varchar(9)])) {
+            prop_assert!(error.state.code().starts_with("22"), "{error:?}");
+        }
     }
 }

@@ -81,7 +81,11 @@ pub(super) fn vacuum(reader: &mut Reader) -> Result<Vacuum> {
     })
 }
 
-fn number_within(reader: &mut Reader, what: &str, range: RangeInclusive<u32>) -> Result<u32> {
+pub(super) fn number_within(
+    reader: &mut Reader,
+    what: &str,
+    range: RangeInclusive<u32>,
+) -> Result<u32> {
     let position = reader.position();
     let number = u32::try_from(reader.integer::<i64>()?).ok();
     number

@@ -14,6 +14,7 @@ mod dml;
 mod function;
 mod keywords;
 mod maintenance;
+mod options;
 mod partiql;
 mod reader;
 mod session;
@@ -24,6 +25,7 @@ mod table_names;
 mod tests;
 mod tokens;
 mod types;
+mod unload;
 mod words;
 
 use std::sync::Arc;
@@ -51,7 +53,6 @@ const UNSUPPORTED: &[&str] = &[
     "release",
     "revoke",
     "savepoint",
-    "unload",
     "use",
 ];
 
@@ -152,6 +153,8 @@ fn statement(reader: &mut Reader) -> Result<Statement> {
     } else if reader.eat("copy") {
         reader.confidential = true;
         copy::parse(reader).map(Statement::Copy)
+    } else if reader.eat("unload") {
+        unload::parse(reader).map(|unload| Statement::Unload(Box::new(unload)))
     } else if reader.eat("explain") {
         explain(reader)
     } else if reader.eat_any(ANALYZE).is_some() {

@@ -1,5 +1,4 @@
 use slipher_common::load::{CopySource, Credentials, FileFormat, TextFormat};
-use slipher_common::zone::Zone;
 
 use super::parse;
 use crate::statement::{ColumnRef, Copy, CreateTable, Ddl, DistStyle, KeyRole, SortKey, Statement};
@@ -105,12 +104,12 @@ fn types_have_aliases_and_default_sizes() {
 #[test]
 fn copy_reads_both_dialects_of_options() {
     let text = |delimiter, quote, header_lines, null_text: &str| {
-        FileFormat::Text(TextFormat {
+        FileFormat::from(TextFormat {
             delimiter,
             quote,
             header_lines,
             null_text: null_text.to_owned(),
-            zone: Zone::UTC,
+            ..TextFormat::default()
         })
     };
     for (rest, expected) in [
@@ -252,8 +251,8 @@ fn later_features_are_refused_by_name() {
     for (sql, name) in [
         ("CALL p()", "CALL"),
         ("DROP USER u", "DROP USER"),
-        ("COPY t FROM '/f' GZIP", "COPY option GZIP"),
-        ("COPY t FROM '/f' FORMAT AS JSON 'auto'", "COPY format JSON"),
+        ("COPY t FROM '/f' LZOP", "COPY option LZOP"),
+        ("COPY t FROM '/f' FORMAT AS AVRO 'auto'", "COPY format AVRO"),
         ("COPY t TO STDOUT", "COPY TO"),
         ("SET ROLE a", "SET ROLE"),
     ] {

@@ -18,6 +18,7 @@ pub enum Statement {
     Insert(Insert),
     Modify(Box<Modify>),
     Copy(Copy),
+    Unload(Box<Unload>),
     /// Also SELECT INTO.
     CreateTableAs(CreateTableAs),
     Ddl(Box<Ddl>),
@@ -94,6 +95,7 @@ impl Statement {
                 statement, analyze, ..
             } => *analyze && statement.writes(),
             Self::Query(_)
+            | Self::Unload(_)
             | Self::Analyze(_)
             | Self::AnalyzeCompression(_)
             | Self::Lock(_)

@@ -1,6 +1,8 @@
-//! The statements that add, change and remove rows.
+//! The statements that add, change, remove and export rows.
 
-use slipher_common::load::{CopySource, FileFormat};
+use slipher_common::files::Encryption;
+use slipher_common::load::{CopySource, FileFormat, S3Access};
+use slipher_common::unload::UnloadLayout;
 use sqlparser::ast::{Expr, Query, TableFactor, TableWithJoins, With};
 
 use super::TableName;
@@ -34,6 +36,37 @@ pub struct Copy {
     /// Whether the input has values for IDENTITY columns.
     pub explicit_ids: bool,
     pub comp_update: Option<CompUpdate>,
+    /// It fails once it has rejected this many rows.
+    pub max_errors: u64,
+    pub no_load: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Unload {
+    pub query: Box<Query>,
+    pub location: String,
+    pub access: S3Access,
+    pub encryption: Option<Encryption>,
+    pub layout: UnloadLayout,
+    pub partition_by: Vec<String>,
+    /// Whether the files have the columns of `partition_by` too.
+    pub includes_partition: bool,
+    pub manifest: Option<ManifestForm>,
+    pub existing: ExistingFiles,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ManifestForm {
+    Short,
+    Verbose,
+}
+
+/// What an UNLOAD does about files that are under its prefix already.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ExistingFiles {
+    Refuse,
+    Overwrite,
+    Remove,
 }
 
 /// How a COPY into an empty table replaces the encodings of its columns.

@@ -37,6 +37,9 @@ pub(super) fn session_value(context: &Context, name: &str) -> Option<Result<Type
         "current_database" | "current_catalog" => Ok(Typed::text(context.database)),
         "current_user" | "session_user" | "user" => Ok(Typed::text(context.user)),
         "pg_backend_pid" => Ok(Typed::integer(context.process_id.into())),
+        "pg_last_copy_id" | "pg_last_copy_count" | "pg_last_unload_id" | "pg_last_unload_count" => {
+            Typed::integer(context.catalog.last_transfer(name)?).coerce(SqlType::BigInt)
+        }
         "getdate" => moment(
             statement - statement.rem_euclid(MICROS_PER_SECOND),
             SqlType::Timestamp,

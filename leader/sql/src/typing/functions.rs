@@ -29,6 +29,7 @@ use crate::{Catalog, Context, resolve};
 const OWN_NAMES: &str = "bool current_catalog current_database current_date current_schema \
     current_setting current_time current_timestamp current_user date decode float4 float8 getdate \
     int2 int4 int8 localtime localtimestamp now nvl2 pg_backend_pid pg_cancel_backend \
+    pg_last_copy_count pg_last_copy_id pg_last_unload_count pg_last_unload_id \
     pg_terminate_backend session_user set_config sysdate text timeofday user version";
 
 /// Redshift's functions that Slipher lacks, besides the spatial and sketch ones.
