@@ -173,8 +173,10 @@ impl Row<'_> {
         }
         let extra = fields > self.columns.len();
         let has_unread_quotes = !self.reads_quotes() && self.text.contains(&b'"');
-        let hint = if self.text.trim_ascii().is_empty() {
+        let hint = if self.text.iter().all(|byte| b"\r\n".contains(byte)) {
             "The line is blank. Add IGNOREBLANKLINES to skip such lines."
+        } else if self.text.trim_ascii().is_empty() {
+            "The line holds only spaces or tabs. Remove it, or skip it with MAXERROR."
         } else if extra && has_unread_quotes {
             ADD_CSV
         } else if extra && self.text.contains(&b'\r') {
