@@ -141,7 +141,7 @@ impl Strip {
 
     /// Ends the open row, which is the text before `next`. Says why the strip ends, if it does.
     #[inline(always)]
-    pub fn end_row(&mut self, text: &[u8], next: usize) -> Option<Stop> {
+    fn end_row(&mut self, text: &[u8], next: usize) -> Option<Stop> {
         let start = self.row_start(self.rows());
         if next - start > MAX_ROW_BYTES + 1 {
             return Some(Stop::Malformed(Malformed::RowTooLong));
@@ -156,7 +156,21 @@ impl Strip {
         self.stop_at(next)
     }
 
-    pub fn stop_at(&self, next: usize) -> Option<Stop> {
+    /// As [`Self::end_row`], but drops the row if adding its fields has failed.
+    pub fn settle_row(
+        &mut self,
+        text: &[u8],
+        next: usize,
+        outcome: Result<(), Problem>,
+    ) -> Option<Stop> {
+        let Err(problem) = outcome else {
+            return self.end_row(text, next);
+        };
+        self.skip_row(next, Some(problem));
+        self.stop_at(next)
+    }
+
+    fn stop_at(&self, next: usize) -> Option<Stop> {
         (next >= STRIP_BYTES || self.rows() == self.max_rows).then_some(Stop::Full)
     }
 

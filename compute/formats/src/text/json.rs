@@ -55,14 +55,7 @@ pub fn split(
                 }
             },
         };
-        let stop = match outcome {
-            Ok(()) => strip.end_row(text, end),
-            Err(error) => {
-                strip.skip_row(end, Some(Problem::Row(error)));
-                strip.stop_at(end)
-            }
-        };
-        if let Some(stop) = stop {
+        if let Some(stop) = strip.settle_row(text, end, outcome.map_err(Problem::Row)) {
             return stop;
         }
     }

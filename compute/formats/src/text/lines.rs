@@ -28,14 +28,8 @@ fn split_rows(
         let has_return = newline > start && text[newline - 1] == b'\r' && !is_escaped(newline - 1);
         let row = &text[start..newline - usize::from(has_return)];
         start = newline + 1;
-        let stop = match add_fields(strip, row) {
-            Ok(()) => strip.end_row(text, start),
-            Err(problem) => {
-                strip.skip_row(start, Some(problem));
-                strip.stop_at(start)
-            }
-        };
-        if let Some(stop) = stop {
+        let outcome = add_fields(strip, row);
+        if let Some(stop) = strip.settle_row(text, start, outcome) {
             return stop;
         }
     }
