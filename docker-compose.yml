@@ -3,6 +3,7 @@
 #     docker compose up -d
 #     psql postgres://admin:slipher@localhost:5439/dev
 #
+# The console is at http://localhost:5440.
 # Files put in ./import can be loaded with COPY ... FROM '/import/NAME'.
 # The default password and secret are for development. Set your own in the environment or in .env.
 
@@ -33,14 +34,15 @@ x-compute: &compute
 services:
   leader:
     <<: *node
-    command: leader --nodes 3 --listen 0.0.0.0:5439 --cluster-listen 0.0.0.0:5440 --import-dir /import
+    command: leader --nodes 3 --listen 0.0.0.0:5439 --cluster-listen 0.0.0.0:5440 --http 0.0.0.0:8080 --import-dir /import
     environment:
       <<: *secret
       SLIPHER_PASSWORD: ${SLIPHER_PASSWORD:-slipher}
+      SLIPHER_RECOVER: ${SLIPHER_RECOVER:-false}
     networks: [clients, cluster]
-    ports: ["127.0.0.1:${SLIPHER_PORT:-5439}:5439"]
+    ports: ["127.0.0.1:${SLIPHER_PORT:-5439}:5439", "127.0.0.1:${SLIPHER_CONSOLE_PORT:-5440}:8080"]
     volumes: ["leader:/data", *import]
-    # Logins work only once every node has joined.
+    # Logins work only once the cluster can answer.
     healthcheck:
       test: [CMD, slipher, sql, "postgres://admin@127.0.0.1:5439/dev", -c, SELECT 1]
       interval: 5s

@@ -6,6 +6,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     tonic_prost_build::configure()
         .extern_path(".arrow.flight.protocol", "::arrow_flight")
         .bytes(".slipher.cluster.Chunk.records")
+        .bytes(".slipher.cluster.Encoded.bytes")
         .compile_fds(protox::compile(["cluster.proto"], ["."])?)?;
     Ok(())
 }

@@ -17,7 +17,8 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::{block_in_place, yield_now};
 
 use crate::client::{self, Connection};
-use crate::cluster::{LocalCluster, LocalOptions};
+use crate::cluster::LocalCluster;
+use crate::data_dir::Flags;
 
 const NODES: u16 = 2;
 const SLICES_PER_NODE: u16 = 2;
@@ -65,19 +66,14 @@ pub async fn run(args: DemoArgs) -> Result<ExitCode> {
         TempDir::with_prefix("slipher-demo-").context("could not make a temporary directory")?;
     let import_dir = dir.path().join("import");
     fs::create_dir(&import_dir)?;
-    let cluster = LocalCluster::start(LocalOptions {
-        data: dir.path().join("data"),
+    let flags = Flags {
         listen: Some("127.0.0.1:0".to_owned()),
         nodes: Some(NODES),
         slices: Some(SLICES_PER_NODE),
         import_dir: Some(import_dir.clone()),
-        s3_dir: None,
-        wlm: None,
-        maintenance_delay: None,
-        memory: None,
-        password: None,
-    })
-    .await?;
+        ..Flags::default()
+    };
+    let cluster = LocalCluster::start(&dir.path().join("data"), flags, None).await?;
     let url = cluster.url();
     println!("Started {NODES} compute nodes of {SLICES_PER_NODE} slices each at {url}");
 
@@ -90,6 +86,9 @@ pub async fn run(args: DemoArgs) -> Result<ExitCode> {
         };
         if io::stdin().is_terminal() && io::stdout().is_terminal() {
             println!("\nYour turn. The cluster and its data are removed when you leave.");
+            if let Some(console) = &cluster.console {
+                println!("Until then, its console is at {}", console.url);
+            }
             // A task of its own, because waiting for a line blocks it, and SIGTERM must be seen.
             return tokio::spawn(client::interact(connection)).await?;
         }

@@ -2,6 +2,7 @@
 
 mod client;
 mod cluster;
+mod console;
 mod data_dir;
 mod demo;
 
@@ -9,7 +10,7 @@ use std::io::IsTerminal;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::{Parser, Subcommand};
+use clap::{Parser, Subcommand, ValueEnum};
 use slipher_common::SqlError;
 use tracing_subscriber::EnvFilter;
 
@@ -30,6 +31,22 @@ const SECRET_HELP: &str =
 struct Arguments {
     #[command(subcommand)]
     command: Command,
+    /// How the log on standard error is written
+    #[arg(
+        long,
+        global = true,
+        env = "SLIPHER_LOG_FORMAT",
+        value_name = "FORMAT",
+        default_value = "text"
+    )]
+    log_format: LogFormat,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum LogFormat {
+    Text,
+    /// One object a line
+    Json,
 }
 
 #[derive(Subcommand)]
@@ -50,7 +67,19 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    run(Arguments::parse().command).unwrap_or_else(|error| {
+    let arguments = Arguments::try_parse().unwrap_or_else(|error| {
+        // To the client, as to psql, 2 means that there is no connection.
+        if error.use_stderr()
+            && std::env::args_os()
+                .nth(1)
+                .is_some_and(|command| command == "sql")
+        {
+            let _ = error.print();
+            std::process::exit(1);
+        }
+        error.exit()
+    });
+    run(arguments).unwrap_or_else(|error| {
         eprintln!("slipher: {error:#}");
         if let Some(SqlError { detail, hint, .. }) = error.downcast_ref() {
             for sentence in detail.iter().chain(hint) {
@@ -61,11 +90,19 @@ fn main() -> ExitCode {
     })
 }
 
-fn run(command: Command) -> Result<ExitCode> {
-    init_logs(match command {
-        Command::Start(_) | Command::Leader(_) | Command::Compute(_) => "warn,slipher=info",
-        Command::Sql(_) | Command::Demo(_) => "warn",
-    });
+fn run(
+    Arguments {
+        command,
+        log_format,
+    }: Arguments,
+) -> Result<ExitCode> {
+    init_logs(
+        log_format,
+        match command {
+            Command::Start(_) | Command::Leader(_) | Command::Compute(_) => "warn,slipher=info",
+            Command::Sql(_) | Command::Demo(_) => "warn",
+        },
+    );
     refuse_huge_pages();
     // Tests inject faults through the FAILPOINTS variable. A release build never reads it.
     let _fail_points = cfg!(debug_assertions).then(fail::FailScenario::setup);
@@ -97,12 +134,14 @@ fn refuse_huge_pages() {
     }
 }
 
-fn init_logs(default_filter: &str) {
+fn init_logs(format: LogFormat, default_filter: &str) {
     let filter = std::env::var("SLIPHER_LOG").unwrap_or_else(|_| default_filter.to_owned());
-    tracing_subscriber::fmt()
+    let logs = tracing_subscriber::fmt()
         .with_env_filter(EnvFilter::new(filter))
         .with_writer(std::io::stderr)
-        .with_ansi(std::io::stderr().is_terminal())
-        .with_target(false)
-        .init();
+        .with_target(false);
+    match format {
+        LogFormat::Text => logs.with_ansi(std::io::stderr().is_terminal()).init(),
+        LogFormat::Json => logs.json().flatten_event(true).with_span_list(false).init(),
+    }
 }

@@ -49,6 +49,123 @@ async fn the_client_runs_a_file() {
     );
 }
 
+#[tokio::test]
+async fn the_client_describes_and_copies_and_writes_each_format() {
+    let cluster = Cluster::start(Layout::OneProcess { slices: 1 }).await;
+    let run = async |sql| finish(&mut client(&cluster, ["-c", sql])).await.output();
+    let rows = "1,t,\"a,\"\"b\"\"\",12345678901234567890.50\n2,f,,\n";
+    cluster.scratch.write(
+        "in put.csv",
+        format!("\u{feff}{}", rows.replace('\n', "\r\n")),
+    );
+    run(r#"CREATE TABLE "it's (odd)" (n INT PRIMARY KEY DISTKEY, b BOOL, s VARCHAR(9), d DECIMAL(22, 2) DEFAULT 7);
+        CREATE VIEW v AS SELECT 1 AS one; CREATE SCHEMA shop; CREATE TABLE shop.sales (n INT);
+        CREATE FUNCTION twice(INT) RETURNS INT IMMUTABLE AS $$ SELECT 2 * $1 $$ LANGUAGE sql"#).await;
+    assert_eq!(
+        run(r#"\copy "it's (odd)" from 'in put.csv' csv emptyasnull"#).await,
+        "COPY 2\n"
+    );
+    assert_eq!(
+        run(r#"\copy (SELECT * FROM "it's (odd)" ORDER BY n) TO out.csv CSV"#).await,
+        "COPY 2\n"
+    );
+    assert_eq!(
+        fs::read_to_string(cluster.scratch.path("out.csv")).unwrap(),
+        rows
+    );
+
+    let all = r#"SELECT * FROM "it's (odd)" ORDER BY n"#;
+    let written = async |flag| {
+        finish(client(&cluster, ["-c", all]).arg(flag))
+            .await
+            .output()
+    };
+    assert_eq!(written("--csv").await, format!("n,b,s,d\n{rows}"));
+    let json = [
+        r#"{"n":1,"b":true,"s":"a,\"b\"","d":12345678901234567890.50}"#,
+        r#"{"n":2,"b":false,"s":null,"d":null}"#,
+    ];
+    assert_eq!(written("--json").await, json.join("\n") + "\n");
+    assert_mentions(&written("-x").await, "-[ RECORD 2 ]\nn | 2\nb | f\n");
+
+    for (command, present, absent) in [
+        (r"\d", "it's (odd)", "stv_"),
+        (r"\dt", "it's (odd)", "view"),
+        (r"\dt SHOP.s*", "sales", "odd"),
+        (r"\dv+", "view", "odd"),
+        (r#"\d "it's (odd)""#, "PRIMARY KEY (n)", "CREATE"),
+        (r"\d it*", "numeric(22,2)", "CREATE"),
+        (r"\d+ shop.sales", "CREATE TABLE", "odd"),
+        (r"\d stv_slices", "localslice", "odd"),
+        (r"\dn", "shop", "pg_"),
+        (r"\df", "twice", "odd"),
+        (r"\du", "admin", "odd"),
+        (r"\dp v", "privileges", "odd"),
+        (r"\l", "dev", "odd"),
+    ] {
+        let output = run(command).await;
+        assert!(
+            output.contains(present) && !output.contains(absent),
+            "{command}\n{output}"
+        );
+    }
+}
+
+#[tokio::test]
+async fn the_client_reads_libpqs_variables_and_exits_as_psql_does() {
+    let cluster = Cluster::start(Layout::OneProcess { slices: 1 }).await;
+    cluster
+        .session()
+        .await
+        .run("CREATE USER ann PASSWORD 'Ann-secret-1'")
+        .await;
+    cluster.scratch.write("bad.sql", "SELECT * FROM missing;");
+    let port = cluster.sql_address().split_once(':').unwrap().1;
+    let run = async |password, arguments: [&str; 2]| {
+        let variables = [
+            ("PGHOST", "localhost"),
+            ("PGPORT", port),
+            ("PGUSER", "ann"),
+            ("PGPASSWORD", password),
+            ("PGAPPNAME", "nightly"),
+        ];
+        finish(
+            cluster
+                .scratch
+                .slipher("sql --csv")
+                .args(arguments)
+                .envs(variables),
+        )
+        .await
+    };
+    let who = "SELECT current_user, current_setting('application_name')";
+    assert_mentions(
+        &run("Ann-secret-1", ["-c", who]).await.output(),
+        "ann,nightly",
+    );
+    for (password, arguments, code) in [
+        ("Ann-secret-1", ["-c", "SELECT * FROM missing"], 1),
+        ("Ann-secret-1", ["-f", "absent.sql"], 1),
+        ("Ann-secret-1", ["--no-such", "flag"], 1),
+        ("wrong", ["-c", "SELECT 1"], 2),
+        (
+            "Ann-secret-1",
+            [
+                "-c",
+                "SELECT pg_terminate_backend(pg_backend_pid()); SELECT 1",
+            ],
+            2,
+        ),
+        ("Ann-secret-1", ["-f", "bad.sql"], 3),
+    ] {
+        assert_eq!(
+            run(password, arguments).await.status.code(),
+            Some(code),
+            "{arguments:?}"
+        );
+    }
+}
+
 /// The demo, with a temporary directory of its own.
 fn demo(scratch: &Scratch, scale: &str) -> Command {
     fs::create_dir_all(scratch.path("tmp")).unwrap();

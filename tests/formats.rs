@@ -12,6 +12,10 @@ use crate::support::{Cluster, Layout, Scratch};
 
 const VERSIONS: [u32; 1] = [1];
 const LAYOUT: Layout = Layout::OneProcess { slices: 2 };
+const CATALOG: [&str; 2] = [
+    "SELECT * FROM pg_table_def ORDER BY 1, 2, 3",
+    "SELECT usename, has_table_privilege(usename, 'joined', 'select') FROM pg_user ORDER BY 1",
+];
 
 #[tokio::test]
 async fn each_holds_what_its_script_stores_today() {
@@ -40,9 +44,7 @@ async fn each_holds_what_its_script_stores_today() {
         let contents = tables
             .iter()
             .map(|table| format!("SELECT * FROM {table} ORDER BY 1"));
-        let queries = Vec::from_iter(
-            contents.chain(["SELECT * FROM pg_table_def ORDER BY 1, 2, 3".to_owned()]),
-        );
+        let queries = Vec::from_iter(contents.chain(CATALOG.map(str::to_owned)));
         for _ in ["as stored", "rewritten"] {
             for sql in &queries {
                 assert!(

@@ -9,6 +9,9 @@ use crate::support::{Cluster, Layout, Session, assert_mentions};
 
 const TWO: &str = "a VARCHAR(6), b VARCHAR(6)";
 
+/// Written by fastavro, with Snappy and a block for each of its two records.
+const AVRO: &[u8] = include_bytes!("fixtures/orders.avro");
+
 /// The columns, the file, the options, and the rows or else the SQLSTATE.
 type Case = (
     &'static str,
@@ -66,6 +69,17 @@ const CASES: &[Case] = &[
     (TWO, b"a,b\nc,\"d\ne,f\n", "CSV IGNOREALLERRORS", &["22P04"]),
     (TWO, b"a|b\n", "NOLOAD", &[]),
     (TWO, b"a\n", "NOLOAD", &["22P04"]),
+    ("id INT, note VARCHAR, amount DECIMAL(9,2), day DATE, placed TIMESTAMP, state CHAR(4), buyer VARCHAR", AVRO, "FORMAT AS AVRO 'auto ignorecase'", &[
+        "1|a \"b\"\né|-12.50|2024-02-29|2025-03-12 14:05:09.25|OPEN|{\"name\":\"x\",\"tags\":[7,8]}",
+        "2|NULL|0.01|1969-12-31|1970-01-01 00:00:00|DONE|{\"name\":\"y\",\"tags\":[9]}",
+    ]),
+    ("day TIMESTAMP, placed DATE", AVRO, "AVRO 'auto' DATEFORMAT 'DD/MM/YYYY' TIMEFORMAT 'epochsecs' ACCEPTANYDATE", &["1969-12-31 00:00:00|1970-01-01", "2024-02-29 00:00:00|2025-03-12"]),
+    ("day VARCHAR, placed BIGINT", AVRO, "AVRO 'auto'", &["1969-12-31|0", "2024-02-29|1741788309250000"]),
+    ("state VARCHAR, id INT", AVRO, "AVRO 'auto'", &["DONE|NULL", "OPEN|NULL"]),
+    ("a VARCHAR, b INT", AVRO, "AVRO 'buyer_paths'", &["x|7", "y|9"]),
+    ("state VARCHAR, note VARCHAR(2)", AVRO, "AVRO 'auto' MAXERROR 2", &["DONE|NULL"]),
+    ("state VARCHAR", AVRO.split_at(AVRO.len() - 20).0, "AVRO 'auto'", &["22P04"]),
+    (TWO, b"a|b\n", "AVRO 'auto'", &["22P04"]),
     // Two archives end to end, from Python's gzip.
     (TWO, b"\x1f\x8b\x08\x00\x00\x00\x00\x00\x02\x03\x4b\xac\x49\xe2\x02\x00\x75\x3e\x2b\x48\x04\x00\x00\x00\x1f\x8b\x08\x00\x00\x00\x00\x00\x02\x03\x4b\xae\x49\xe1\x02\x00\x78\x51\x78\xb4\x04\x00\x00\x00", "GZIP", &["a|b", "c|d"]),
     (TWO, b"a|b\n", "GZIP", &["22P04"]),
@@ -90,6 +104,10 @@ async fn each_option_gives_the_same_from_a_file_and_from_a_client() {
     let cluster = Cluster::start(Layout::Processes).await;
     let session = cluster.session().await;
     cluster.import("paths", r#"{"jsonpaths": ["$['k l'].m", "$.tags[1]"]}"#);
+    cluster.import(
+        "buyer_paths",
+        r#"{"jsonpaths": ["$.buyer.name", "$.buyer.tags[0]"]}"#,
+    );
     let mut failures = Vec::new();
     for &(columns, data, options, expected) in CASES {
         for is_file in [true, false] {

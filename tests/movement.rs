@@ -145,7 +145,7 @@ async fn a_joins_keys_reach_the_scans_on_other_nodes() {
 #[tokio::test]
 async fn a_filter_on_the_distribution_key_needs_only_that_keys_node() {
     const KEYS: usize = 30;
-    let mut cluster = Cluster::start(Layout::Processes).await;
+    let mut cluster = Cluster::with_settings(Layout::Processes, &[("SLIPHER_COPIES", "1")]).await;
     for (table, key) in [("numbers", "DECIMAL(9, 2)"), ("words", "VARCHAR(9)")] {
         let rows = (0..KEYS).map(|n| format!("{n} |{n}"));
         let definition = format!("(k {key} DISTKEY, n INT)");
@@ -176,7 +176,7 @@ async fn a_filter_on_the_distribution_key_needs_only_that_keys_node() {
                 answered.push(key);
             }
         }
-        cluster.restart_node(lost).await;
+        cluster.restart_node(lost, None).await;
     }
     answered.sort_unstable();
     let by_all_but_one = (0..KEYS).flat_map(|key| [key; NODES - 1]);

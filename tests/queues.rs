@@ -189,7 +189,9 @@ async fn a_session_can_be_ended_from_another() {
     );
     assert_eq!(admin.code("CANCEL 0").await, "42704");
     assert_eq!(
-        admin.code("SELECT pg_cancel_backend(n) FROM numbers").await,
+        admin
+            .code("SELECT n FROM numbers WHERE pg_cancel_backend(n) = 1")
+            .await,
         "0A000"
     );
 }

@@ -119,7 +119,7 @@ async fn a_copy_killed_while_its_client_sends_leaves_no_rows() {
 #[tokio::test]
 async fn nodes_find_a_restarted_leader_by_themselves() {
     let mut cluster = cluster_with_ledger(Layout::Processes).await;
-    cluster.restart_leader().await;
+    cluster.restart_leader(None).await;
     assert_eq!(cluster.session().await.row(TOTALS).await, FIRST_THOUSAND);
 }
 

@@ -24,8 +24,8 @@ async fn small_writes_are_merged_and_deleted_rows_leave_the_disk() {
         .run("ALTER DATABASE dev RETENTION '0 seconds'")
         .await;
     let files = || (0..NODES).map(|node| cluster.segment_files(node).len());
-    wait_until("one file on each slice", async || {
-        files().all(|count| count == 2)
+    wait_until("two copies of one file for each slice", async || {
+        files().all(|count| count == 4)
     })
     .await;
     let sql = "SELECT count(*), sum(id) FROM t WHERE label = 'row ' || id";

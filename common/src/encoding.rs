@@ -60,6 +60,15 @@ impl ColumnEncoding {
         }
     }
 
+    /// As the system tables spell it. `None` leaves the choice to each block.
+    pub fn catalog_name(encoding: Option<Self>) -> &'static str {
+        match encoding {
+            None => "auto",
+            Some(Self::Raw) => "none",
+            Some(named) => named.name(),
+        }
+    }
+
     /// `name` is in lower case. Scripts that were made from a catalog say `none` for RAW.
     pub fn named(name: &str) -> Result<Self> {
         let known = match name {

@@ -11,6 +11,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 pub use self::spelling::near_miss;
+use crate::ids::Term;
 use crate::load::Rejection;
 
 pub type Result<T, E = SqlError> = std::result::Result<T, E>;
@@ -37,10 +38,10 @@ macro_rules! sql_states {
 sql_states! {
     SuccessfulCompletion = "00000",
     Warning = "01000",
-    ConnectionFailure = "08006",
     TransactionResolutionUnknown = "08007",
     ProtocolViolation = "08P01",
     FeatureNotSupported = "0A000",
+    InvalidGrantOperation = "0LP01",
     CardinalityViolation = "21000",
     DataException = "22000",
     StringDataRightTruncation = "22001",
@@ -107,7 +108,6 @@ sql_states! {
     InvalidFunctionDefinition = "42P13",
     InvalidTableDefinition = "42P16",
     InvalidObjectDefinition = "42P17",
-    IndeterminateDatatype = "42P18",
     WindowingError = "42P20",
     DiskFull = "53100",
     OutOfMemory = "53200",
@@ -122,6 +122,7 @@ sql_states! {
     QueryCanceled = "57014",
     AdminShutdown = "57P01",
     CannotConnectNow = "57P03",
+    IdleSessionTimeout = "57P05",
     SystemError = "58000",
     IoError = "58030",
     UndefinedFile = "58P01",
@@ -142,6 +143,8 @@ pub struct SqlError {
     pub position: Option<u32>,
     /// For a COPY that a row has failed.
     pub rejection: Option<Box<Rejection>>,
+    /// Set if other nodes may succeed where one has failed: to the term that is over, or else to 0.
+    pub lost: Option<Term>,
 }
 
 impl SqlError {
@@ -153,6 +156,7 @@ impl SqlError {
             hint: None,
             position: None,
             rejection: None,
+            lost: None,
         }
     }
 
@@ -187,6 +191,12 @@ impl SqlError {
             ),
             _ => error,
         }
+    }
+
+    /// Whether it is what reading a missing, damaged or unreadable file gives.
+    pub fn is_bad_file(&self) -> bool {
+        use SqlState::{DataCorrupted, IoError, UndefinedFile};
+        matches!(self.state, DataCorrupted | IoError | UndefinedFile)
     }
 
     /// The error for a caught panic.

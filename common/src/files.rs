@@ -6,34 +6,29 @@ mod compression;
 mod destination;
 mod local;
 mod manifest;
+mod reader;
 mod s3;
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
-use std::fs::File;
-use std::ops::Range;
-use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use bytes::Bytes;
 pub use compression::Compression;
-use datafusion::common::runtime::SpawnedTask;
 pub use destination::{Destination, Encryption, NewFile};
-use futures::stream::BoxStream;
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use local::Fence;
+pub use reader::{FileReader, Opener};
 pub use s3::Object;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::load::S3Access;
+use crate::load::{Credentials, S3Access};
 use crate::{Result, SqlError, SqlState};
 
-const LOCAL_BLOCK_BYTES: u64 = 512 << 10;
-/// Larger, since each block is a request.
-const S3_BLOCK_BYTES: u64 = 8 << 20;
-const BLOCKS_IN_FLIGHT: usize = 3;
+/// Ends the name of a snapshot's catalog. That has password verifiers, so no load or query finds one.
+pub const SNAPSHOT_SUFFIX: &str = ".slipher-snapshot";
+
 /// Of a manifest or a jsonpaths file.
 const MAX_DOCUMENT_BYTES: u64 = 64 << 20;
 
@@ -46,6 +41,10 @@ pub struct FileAccess {
     pub excluded_dir: Option<PathBuf>,
     /// Stands in for S3: `s3://bucket/key` is `bucket/key` in this folder.
     pub s3_dir: Option<PathBuf>,
+    /// Whether IAM_ROLE stands for the AWS identity of the process that makes the request.
+    pub lends_identity: bool,
+    /// Set for a user who may use neither local paths nor that identity: the role that they lack.
+    pub missing_role: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -53,6 +52,8 @@ pub struct InputFile {
     /// As the user would write it.
     pub name: String,
     pub size: u64,
+    /// Since 1970.
+    pub modified_micros: i64,
     pub place: Place,
 }
 
@@ -65,24 +66,51 @@ pub enum Place {
     S3(Object),
 }
 
+impl InputFile {
+    /// Whether it is one of the markers, drafts and backups that writers leave beside their files.
+    pub fn is_hidden_under(&self, prefix: &str) -> bool {
+        let folder_bytes = prefix.rfind('/').map_or(0, |slash| slash + 1);
+        let mut parts = self.name.get(folder_bytes..).unwrap_or_default().split('/');
+        self.name.ends_with('~') || parts.any(|part| part.starts_with(['.', '_', '#']))
+    }
+}
+
 impl FileAccess {
-    /// The files at an `s3://` prefix or a local path, by name. Finding none is an error.
-    ///
-    /// A local path that names a file or a directory means just that; any other is a prefix.
+    fn granted(&self, access: &S3Access) -> S3Access {
+        let mut access = access.clone();
+        if self.lends_identity && matches!(access.credentials, Credentials::Role(_)) {
+            access.credentials = Credentials::Own;
+        }
+        access
+    }
+
+    /// `what` is something of the server's own.
+    fn check_role(&self, what: &str) -> Result<()> {
+        match &self.missing_role {
+            None => Ok(()),
+            Some(role) => Err(SqlError::new(
+                SqlState::InsufficientPrivilege,
+                format!("permission denied to use {what}"),
+            )
+            .hint(format!("A superuser can GRANT ROLE {role}."))),
+        }
+    }
+
+    fn checked(&self, access: &S3Access) -> Result<S3Access> {
+        let access = self.granted(access);
+        if access.credentials == Credentials::Own {
+            self.check_role("the server's AWS identity")?;
+        }
+        Ok(access)
+    }
+
+    fn bucket(&self, name: &str, access: &S3Access) -> Result<s3::Bucket> {
+        s3::Bucket::connect(s3::endpoint(), name, &self.checked(access)?)
+    }
+
+    /// As [`Self::list_any`], but finding none is an error.
     pub async fn list(&self, location: &str, access: &S3Access) -> Result<Vec<InputFile>> {
-        let (folders, path) = (self.clone(), location.to_owned());
-        let mut files = match (s3::split_url(location)?, &self.s3_dir) {
-            (None, _) => blocking(move || Fence::import(&folders)?.list_path(&path)).await?,
-            (Some((bucket, prefix)), Some(_)) => {
-                let path = format!("{bucket}/{prefix}");
-                blocking(move || Fence::s3(&folders)?.list_prefix(&path)).await?
-            }
-            (Some((bucket, prefix)), None) => {
-                s3::Bucket::connect(s3::endpoint(), bucket, access)?
-                    .list(prefix)
-                    .await?
-            }
-        };
+        let files = self.list_any(location, access).await?;
         if files.is_empty() {
             let message = format!("no file matches \"{location}\"");
             let error = SqlError::new(SqlState::UndefinedFile, message);
@@ -91,7 +119,52 @@ impl FileAccess {
                 false => error,
             });
         }
+        Ok(files)
+    }
+
+    /// The files at an `s3://` prefix or a local path, by name.
+    ///
+    /// A local path that names a file or a directory means just that; any other is a prefix.
+    pub async fn list_any(&self, location: &str, access: &S3Access) -> Result<Vec<InputFile>> {
+        let (folders, path) = (self.clone(), location.to_owned());
+        let mut files = match (s3::split_url(location)?, &self.s3_dir) {
+            (None, _) => blocking(move || Fence::import(&folders)?.list_path(&path)).await?,
+            (Some((bucket, prefix)), Some(_)) => {
+                let path = format!("{bucket}/{prefix}");
+                blocking(move || Fence::s3(&folders)?.list_prefix(&path)).await?
+            }
+            (Some((bucket, prefix)), None) => self.bucket(bucket, access)?.list(prefix).await?,
+        };
+        files.retain(|file| !file.name.ends_with(SNAPSHOT_SUFFIX));
         files.sort_unstable_by(|a, b| a.name.cmp(&b.name));
+        Ok(files)
+    }
+
+    /// Checks the form of a location that is to be stored, without looking for any file.
+    pub fn checked_location(&self, location: &str) -> Result<String> {
+        if s3::split_url(location)?.is_none() {
+            Fence::import(self)?;
+        }
+        Ok(location.to_owned())
+    }
+
+    /// The files at an external table's LOCATION, which is a folder or a manifest.
+    pub async fn list_location(&self, location: &str, access: &S3Access) -> Result<Vec<InputFile>> {
+        let is_bucket = s3::split_url(location)?.is_some_and(|(_, key)| key.is_empty());
+        let may_be_file = !is_bucket && !location.ends_with('/');
+        if may_be_file
+            && self
+                .find(&[location], access)
+                .await?
+                .pop()
+                .flatten()
+                .is_some()
+        {
+            return self.list_manifest(location, access).await;
+        }
+        let folder = format!("{}/", location.strip_suffix('/').unwrap_or(location));
+        let mut files = self.list_any(&folder, access).await?;
+        files.retain(|file| !file.is_hidden_under(&folder));
         Ok(files)
     }
 
@@ -110,11 +183,7 @@ impl FileAccess {
                 (Some((name, key)), None) => {
                     let bucket = Arc::clone(match buckets.entry(name) {
                         Entry::Occupied(known) => known.into_mut(),
-                        Entry::Vacant(place) => place.insert(Arc::new(s3::Bucket::connect(
-                            s3::endpoint(),
-                            name,
-                            access,
-                        )?)),
+                        Entry::Vacant(place) => place.insert(Arc::new(self.bucket(name, access)?)),
                     });
                     let key = key.to_owned();
                     async move { bucket.find(&key).await }.boxed()
@@ -123,6 +192,7 @@ impl FileAccess {
         }
         stream::iter(lookups)
             .buffered(LOOKUPS_IN_FLIGHT)
+            .map_ok(|file| file.filter(|it: &InputFile| !it.name.ends_with(SNAPSHOT_SUFFIX)))
             .try_collect()
             .await
     }
@@ -164,110 +234,8 @@ impl FileAccess {
     }
 }
 
-/// Opens one statement's files, which share their connections to S3.
-pub struct Opener {
-    access: FileAccess,
-    s3: S3Access,
-    bucket: Option<Arc<s3::Bucket>>,
-}
-
-impl Opener {
-    pub fn new(access: FileAccess, s3: S3Access) -> Self {
-        let bucket = None;
-        Self { access, s3, bucket }
-    }
-
-    pub async fn open(&mut self, file: &InputFile) -> Result<FileReader> {
-        let (folders, listed) = (self.access.clone(), file.clone());
-        let source = match file.place.clone() {
-            Place::Imported(path) => Source::Local(
-                blocking(move || Fence::import(&folders)?.open(&path, &listed)).await?,
-            ),
-            Place::S3Dir(path) => {
-                Source::Local(blocking(move || Fence::s3(&folders)?.open(&path, &listed)).await?)
-            }
-            Place::S3(object) => {
-                let bucket = match self.bucket.take().filter(|bucket| bucket.holds(&object)) {
-                    Some(bucket) => bucket,
-                    None => Arc::new(s3::Bucket::holding(&object, &self.s3)?),
-                };
-                Source::S3(Arc::clone(self.bucket.insert(bucket)), Arc::new(object))
-            }
-        };
-        let (name, size) = (file.name.as_str().into(), file.size);
-        Ok(FileReader { name, size, source })
-    }
-}
-
-/// An open file. Clones share it.
-#[derive(Clone)]
-pub struct FileReader {
-    name: Arc<str>,
-    size: u64,
-    source: Source,
-}
-
-#[derive(Clone)]
-enum Source {
-    Local(Arc<File>),
-    S3(Arc<s3::Bucket>, Arc<Object>),
-}
-
-impl FileReader {
-    pub fn name(&self) -> &str {
-        &self.name
-    }
-
-    pub fn size(&self) -> u64 {
-        self.size
-    }
-
-    /// Returns exactly the bytes in `range`, or an error.
-    pub async fn read(&self, range: Range<u64>) -> Result<Bytes> {
-        if range.start > range.end || range.end > self.size {
-            let message = format!("\"{}\" has no bytes {range:?}", self.name);
-            return Err(SqlError::new(SqlState::BadCopyFileFormat, message));
-        }
-        let length = (range.end - range.start) as usize;
-        let bytes = match &self.source {
-            _ if length == 0 => Bytes::new(),
-            Source::S3(bucket, object) => bucket.read(object, range).await?,
-            Source::Local(file) => {
-                let (file, name) = (Arc::clone(file), Arc::clone(&self.name));
-                blocking(move || {
-                    let mut bytes = vec![0; length];
-                    file.read_exact_at(&mut bytes, range.start)
-                        .map_err(|cause| SqlError::io(format_args!("read \"{name}\""), cause))?;
-                    Ok(bytes.into())
-                })
-                .await?
-            }
-        };
-        if bytes.len() != length {
-            return Err(changed(&self.name));
-        }
-        Ok(bytes)
-    }
-
-    /// The bytes in `range`, in order. A few blocks are read ahead while the caller works.
-    pub fn blocks(&self, range: Range<u64>) -> BoxStream<'static, Result<Bytes>> {
-        let block_bytes = match self.source {
-            Source::Local(_) => LOCAL_BLOCK_BYTES,
-            Source::S3(..) => S3_BLOCK_BYTES,
-        };
-        let (reader, end) = (self.clone(), range.end);
-        stream::iter(range.step_by(block_bytes as usize))
-            .map(move |start| {
-                let (reader, block) = (reader.clone(), start..end.min(start + block_bytes));
-                SpawnedTask::spawn(async move { reader.read(block).await })
-            })
-            .buffered(BLOCKS_IN_FLIGHT)
-            .map(|joined| joined.map_err(SqlError::internal)?)
-            .boxed()
-    }
-}
-
-async fn blocking<T: Send + 'static>(
+/// Runs `work`, which waits on a disk, off the runtime. It goes on if the caller stops waiting.
+pub async fn blocking<T: Send + 'static>(
     work: impl FnOnce() -> Result<T> + Send + 'static,
 ) -> Result<T> {
     let joined = tokio::task::spawn_blocking(work).await;

@@ -47,6 +47,14 @@ id!(
     Epoch(u32)
 );
 id!(
+    /// Grows with each `--recover`. A node that has served one reign refuses all before it.
+    Reign(u64)
+);
+id!(
+    /// One stay of a node with its leader, from joining until either side loses the other. Random.
+    Term(u64)
+);
+id!(
     /// One attempt at running one statement. Never reused, even after a restart.
     QueryId(u64)
 );
@@ -54,6 +62,13 @@ id!(
     /// Pairs a join's build side with the scans that it narrows, within one query.
     KeyFilterId(u32)
 );
+
+impl SliceId {
+    /// The slice that reads this one's files, where there may now be fewer than wrote them.
+    pub fn among(self, slices: u16) -> Self {
+        Self(self.0 % slices)
+    }
+}
 
 /// Names a file of a table. No two attempts share a name, so a file is written once.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]

@@ -1,14 +1,18 @@
 //! What the leader and the compute nodes must agree on: ids, types, errors, text forms,
 //! the distribution hash, and the specs of the plan nodes that cross the wire.
 
+pub mod access;
+pub mod array;
 pub mod distribution;
 pub mod encoding;
 pub mod error;
+pub mod fault;
 pub mod files;
 pub mod function;
 pub mod ids;
 pub mod interval;
 pub mod json;
+pub mod lexicon;
 pub mod load;
 pub mod row_id;
 pub mod source;

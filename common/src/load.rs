@@ -1,5 +1,6 @@
 //! What a COPY reads, and how.
 
+mod external;
 mod format;
 mod json_path;
 pub mod records;
@@ -7,9 +8,10 @@ mod report;
 mod spec;
 mod stdin;
 
+pub use external::{ExternalFormat, ExternalLayout, NULL_PROPERTY};
 pub use format::*;
 pub use json_path::{JsonPath, JsonStep};
-pub use report::{FileRead, LoadReport, Rejection};
+pub use report::{FileRead, LoadProgress, LoadReport, PROGRESS_COLUMNS, Rejection};
 use serde::{Deserialize, Serialize};
 pub use spec::{LoadInput, LoadSpec, Piece};
 pub use stdin::{Chunk, StdinSplitter};
@@ -53,6 +55,8 @@ pub enum Credentials {
     None,
     /// IAM_ROLE, with `default` or an ARN.
     Role(String),
+    /// What a role becomes if the operator has lent statements each process's own AWS identity.
+    Own,
     Keys {
         access_key_id: String,
         secret_access_key: String,
@@ -66,6 +70,7 @@ impl std::fmt::Debug for Credentials {
         f.write_str(match self {
             Self::None => "None",
             Self::Role(_) => "Role",
+            Self::Own => "Own",
             Self::Keys { .. } => "Keys",
         })
     }

@@ -18,6 +18,8 @@ pub struct Relation {
     pub dist_key: Option<usize>,
     /// Whether every node holds every row.
     pub replicated: bool,
+    /// Whether slices read it side by side, so that its rows come in no fixed order.
+    pub is_spread: bool,
     pub sort_key: Vec<usize>,
     /// The fields of `columns`, without metadata.
     pub schema: SchemaRef,

@@ -128,6 +128,7 @@ pub struct MarkSpec {
     pub repeats: Repeats,
     /// The one slice that passes on the new versions of rows that every node holds.
     pub first_slice: SliceId,
+    pub slice_count: u16,
 }
 
 /// What to do when a statement changes one row twice.

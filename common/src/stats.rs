@@ -28,6 +28,8 @@ impl ColumnStats {
 
 const SKETCH_BITS: u32 = 10;
 const SKETCH_REGISTERS: usize = 1 << SKETCH_BITS;
+/// Higher ones count as this, so that the registers' weights fit in 64 bits together.
+const MAX_RANK: u8 = 63 - SKETCH_BITS as u8;
 
 /// A HyperLogLog count of distinct values, with a standard error of about 3%.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -57,8 +59,12 @@ impl DistinctSketch {
 
     pub fn estimate(&self) -> f64 {
         let registers = SKETCH_REGISTERS as f64;
-        let weight = |rank: &u8| 1.0 / (1u64 << rank.min(&63)) as f64;
-        let harmonic: f64 = self.0.iter().map(weight).sum();
+        // Every statement asks this of every column, and whole numbers add up in vectors.
+        let weights = self
+            .0
+            .iter()
+            .map(|&rank| 1_u64 << MAX_RANK.saturating_sub(rank));
+        let harmonic = weights.sum::<u64>() as f64 / (1_u64 << MAX_RANK) as f64;
         let raw = 0.7213 / (1.0 + 1.079 / registers) * registers * registers / harmonic;
         let empty = self.0.iter().filter(|&&rank| rank == 0).count();
         if raw <= 2.5 * registers && empty > 0 {

@@ -17,6 +17,11 @@ pub const MAX_CHAR_BYTES: u32 = 4096;
 pub const MAX_VARCHAR_BYTES: u32 = 65535;
 pub const MAX_VARBYTE_BYTES: u32 = 16 << 20;
 
+pub const MICROS_PER_SECOND: i64 = 1_000_000;
+pub const MICROS_PER_MINUTE: i64 = 60 * MICROS_PER_SECOND;
+pub const MICROS_PER_HOUR: i64 = 60 * MICROS_PER_MINUTE;
+pub const MICROS_PER_DAY: i64 = 24 * MICROS_PER_HOUR;
+
 /// The zone in the Arrow type of every TIMESTAMPTZ.
 pub const UTC: &str = "+00:00";
 
@@ -106,6 +111,87 @@ impl fmt::Display for SqlType {
 pub struct ResultColumn {
     pub name: String,
     pub sql_type: SqlType,
+    pub guise: Option<Guise>,
+}
+
+impl ResultColumn {
+    pub fn new(name: impl Into<String>, sql_type: SqlType) -> Self {
+        Self {
+            name: name.into(),
+            sql_type,
+            guise: None,
+        }
+    }
+}
+
+/// A type of PostgreSQL's catalog. Only clients can tell its values from those of a plain type.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Guise {
+    /// An INTEGER that is an `oid`.
+    Oid,
+    /// A VARCHAR(1) that is a `"char"`.
+    Letter,
+    /// A VARCHAR that is the text of an array.
+    Array(crate::array::Item),
+}
+
+/// The OIDs by which clients know types.
+pub mod oid {
+    pub const BOOL: u32 = 16;
+    pub const BYTEA: u32 = 17;
+    pub const LETTER: u32 = 18;
+    pub const NAME: u32 = 19;
+    pub const INT8: u32 = 20;
+    pub const INT2: u32 = 21;
+    pub const INT4: u32 = 23;
+    pub const TEXT: u32 = 25;
+    pub const OID: u32 = 26;
+    pub const FLOAT4: u32 = 700;
+    pub const FLOAT8: u32 = 701;
+    pub const UNKNOWN: u32 = 705;
+    pub const BPCHAR: u32 = 1042;
+    pub const VARCHAR: u32 = 1043;
+    pub const DATE: u32 = 1082;
+    pub const TIME: u32 = 1083;
+    pub const TIMESTAMP: u32 = 1114;
+    pub const TIMESTAMPTZ: u32 = 1184;
+    pub const INTERVAL: u32 = 1186;
+    pub const TIMETZ: u32 = 1266;
+    pub const NUMERIC: u32 = 1700;
+    pub const SUPER: u32 = 4000;
+    pub const VARBYTE: u32 = 6551;
+}
+
+impl SqlType {
+    /// Its OID, its size in bytes, and its modifier. The last two are -1 where there is none.
+    pub fn identity(self) -> (u32, i16, i32) {
+        use oid::*;
+        // A modifier includes the four bytes of PostgreSQL's length header.
+        let modifier = |value: u32| value.cast_signed().saturating_add(4);
+        match self {
+            Self::Boolean => (BOOL, 1, -1),
+            Self::SmallInt => (INT2, 2, -1),
+            Self::Integer => (INT4, 4, -1),
+            Self::BigInt => (INT8, 8, -1),
+            Self::Decimal { precision, scale } => (
+                NUMERIC,
+                -1,
+                modifier(u32::from(precision) << 16 | u32::from(scale)),
+            ),
+            Self::Real => (FLOAT4, 4, -1),
+            Self::Double => (FLOAT8, 8, -1),
+            Self::Char(bytes) => (BPCHAR, -1, modifier(bytes)),
+            Self::Varchar(bytes) => (VARCHAR, -1, modifier(bytes)),
+            Self::Varbyte(bytes) => (VARBYTE, -1, modifier(bytes)),
+            Self::Super => (SUPER, -1, -1),
+            Self::Date => (DATE, 4, -1),
+            Self::Time => (TIME, 8, -1),
+            Self::TimeTz => (TIMETZ, 12, -1),
+            Self::Timestamp => (TIMESTAMP, 8, -1),
+            Self::TimestampTz => (TIMESTAMPTZ, 8, -1),
+            Self::Interval | Self::IntervalTo(_) => (INTERVAL, 16, -1),
+        }
+    }
 }
 
 /// The part of a string that comparisons see.

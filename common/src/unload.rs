@@ -65,3 +65,16 @@ pub struct UnloadedFile {
 }
 
 impl Report for UnloadedFile {}
+
+/// The rows of a COPY TO STDOUT.
+#[derive(Clone, Debug)]
+pub struct StdoutLayout {
+    pub delimiter: u8,
+    /// CSV's. Other text has backslash escapes instead.
+    pub quote: Option<u8>,
+    pub null_text: String,
+    pub has_header: bool,
+}
+
+/// Stands for NULL among the values of a partition.
+pub const NULL_PARTITION: &str = "__HIVE_DEFAULT_PARTITION__";

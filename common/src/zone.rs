@@ -7,9 +7,9 @@ use chrono_tz::{OffsetName, TZ_VARIANTS, Tz, TzOffset};
 use serde::{Deserialize, Serialize};
 
 use crate::text::parse::{self, excerpt};
+use crate::types::MICROS_PER_SECOND;
 use crate::{Result, SqlError, SqlState};
 
-const MICROS_PER_SECOND: i64 = 1_000_000;
 const SECONDS_PER_DAY: i64 = 86_400;
 /// POSIX allows offsets of less than a week.
 const MAX_OFFSET_SECONDS: i64 = 7 * SECONDS_PER_DAY - 1;

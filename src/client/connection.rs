@@ -1,28 +1,40 @@
 //! A session with a server, which runs one statement at a time and prints what comes of it.
 
 use std::convert::Infallible;
+use std::fs::File;
 use std::io::{self, IsTerminal, Write};
 use std::pin::pin;
+use std::sync::Arc;
 use std::time::Instant;
 
 use anyhow::Context;
 use bytes::Bytes;
-use futures::{SinkExt, StreamExt, stream};
-use tokio::net::TcpStream;
+use futures::{SinkExt, Stream, StreamExt, stream};
 use tokio::sync::watch;
 use tokio_postgres::error::DbError;
 use tokio_postgres::{AsyncMessage, Client, NoTls, SimpleQueryMessage};
 
-use super::input::{Input, Line};
+use super::output::{Layout, Printer};
+use super::progress::{self, beneath_bar};
 use super::report::{Report, harmless};
-use super::table::Table;
+use super::socket::dial;
 use super::tap::{Seen, Tap};
 use super::target::Target;
 
 pub struct Connection {
+    pub(super) layout: Layout,
     target: Target,
-    client: Client,
+    client: Arc<Client>,
     seen: watch::Receiver<Seen>,
+}
+
+/// What a statement yields, in order.
+pub enum Output<'a> {
+    /// Their names and the OIDs of their types.
+    Columns(&'a [&'a str], &'a [u32]),
+    Row(&'a [Option<&'a str>]),
+    /// The command tag.
+    Done(&'a str),
 }
 
 impl Connection {
@@ -34,39 +46,59 @@ impl Connection {
     /// A connection that hands its notices to `on_notice`.
     pub async fn open_with(url: &str, on_notice: fn(&DbError)) -> anyhow::Result<Self> {
         let mut target = Target::parse(url)?;
-        loop {
-            let (reader, writer) = dial(&target).await?.into_split();
-            let (tap, seen) = Tap::new(reader);
-            let error = match target
-                .config
-                .connect_raw(tokio::io::join(tap, writer), NoTls)
-                .await
-            {
-                Ok((client, mut driver)) => {
-                    let messages = stream::poll_fn(move |cx| driver.poll_message(cx));
-                    tokio::spawn(relay_notices(messages, on_notice));
-                    return Ok(Self {
-                        target,
-                        client,
-                        seen,
-                    });
-                }
-                Err(error) => error,
-            };
-            if !seen.borrow().asked_for_password || target.config.get_password().is_some() {
-                return Err(explain(error, ""));
+        if let Some(connection) = Self::log_in(&target, on_notice).await? {
+            return Ok(connection);
+        }
+        let user = target.user();
+        let needed =
+            format!(r#"user "{user}" needs a password: put it in the URL or in PGPASSWORD"#);
+        anyhow::ensure!(io::stdin().is_terminal(), needed);
+        let password = rpassword::prompt_password(format!("Password for user {user}: "))?;
+        target.config.password(password);
+        Self::log_in(&target, on_notice).await?.context(needed)
+    }
+
+    /// `None` if the server wants a password, and `target` has none.
+    pub async fn log_in(
+        target: &Target,
+        on_notice: impl Fn(&DbError) + Send + 'static,
+    ) -> anyhow::Result<Option<Self>> {
+        let (reader, writer) = tokio::io::split(dial(target).await?);
+        let (tap, seen) = Tap::new(reader);
+        match target
+            .config
+            .connect_raw(tokio::io::join(tap, writer), NoTls)
+            .await
+        {
+            Ok((client, mut driver)) => {
+                let messages = stream::poll_fn(move |cx| driver.poll_message(cx));
+                tokio::spawn(relay_notices(messages, on_notice));
+                Ok(Some(Self {
+                    layout: Layout::default(),
+                    target: target.clone(),
+                    client: Arc::new(client),
+                    seen,
+                }))
             }
-            let user = target.user();
-            anyhow::ensure!(
-                io::stdin().is_terminal(),
-                r#"user "{user}" needs a password: put it in the URL or in SLIPHER_PASSWORD"#
-            );
-            let password = rpassword::prompt_password(format!("Password for user {user}: "))?;
-            target.config.password(password);
+            Err(_)
+                if seen.borrow().asked_for_password && target.config.get_password().is_none() =>
+            {
+                Ok(None)
+            }
+            Err(error) => Err(explain(error, "")),
         }
     }
 
-    pub fn client(&self) -> &Client {
+    pub fn has_proved_password(&self) -> bool {
+        self.seen.borrow().asked_for_password
+    }
+
+    /// NULL is an empty string.
+    pub(super) async fn rows(&self, sql: &str) -> anyhow::Result<Vec<Vec<String>>> {
+        rows_of(&self.client, sql).await
+    }
+
+    pub fn client(&self) -> &Arc<Client> {
         &self.client
     }
 
@@ -74,35 +106,99 @@ impl Connection {
     ///
     /// An error from the server is not printed, but displays as psql would show it.
     pub async fn run_and_print(&self, sql: &str, timing: bool) -> anyhow::Result<()> {
-        self.supervise(self.query(sql), timing).await
+        let mut printer = None;
+        let printing = self.query(sql, |output| match (output, &mut printer) {
+            (Output::Columns(names, types), _) => {
+                Printer::new(self.layout, names, types).map(|new| printer = Some(new))
+            }
+            (Output::Row(cells), printer) => printer
+                .as_mut()
+                .map_or(Ok(()), |printer| printer.push(cells)),
+            (Output::Done(tag), printer) => printer
+                .take()
+                .map_or_else(|| self.layout.remark(tag), Printer::finish),
+        });
+        self.supervise(printing, timing).await
     }
 
-    /// Runs COPY FROM STDIN on the lines of `input`, up to its end or a line of `\.`.
-    pub(super) async fn copy_and_print(
+    /// Runs a COPY from files, with a bar if someone is watching.
+    pub(super) async fn load_and_print(&self, sql: &str, timing: bool) -> anyhow::Result<()> {
+        let bar = async {
+            tokio::time::sleep(progress::DELAY).await;
+            let process_id = self.seen.borrow().process_id;
+            // The load goes on without a bar, whatever has gone wrong with that.
+            if io::stderr().is_terminal()
+                && let Ok(Some(watcher)) = Self::log_in(&self.target, |_| {}).await
+            {
+                let _ = progress::draw(&watcher.client, process_id).await;
+            }
+            std::future::pending().await
+        };
+        tokio::select! {
+            outcome = self.run_and_print(sql, timing) => outcome,
+            never = bar => never,
+        }
+    }
+
+    /// Runs COPY TO STDOUT, into the file at `path` or else standard output. All but a terminal get
+    /// the rows exactly.
+    pub(super) async fn export(
         &self,
         sql: &str,
-        input: &mut Input,
+        path: Option<&str>,
+        timing: bool,
+    ) -> anyhow::Result<()> {
+        let copy = async {
+            let rows = self.client.copy_out(sql).await;
+            let mut rows = pin!(rows.map_err(|error| explain(error, sql))?);
+            let out: Box<dyn Write + Send> = match path {
+                Some(path) => Box::new(
+                    File::create(path)
+                        .with_context(|| format!("could not create {}", harmless(path)))?,
+                ),
+                None => Box::new(io::stdout()),
+            };
+            let (is_terminal, mut out) = (
+                path.is_none() && io::stdout().is_terminal(),
+                io::BufWriter::new(out),
+            );
+            while let Some(row) = rows.next().await {
+                let row = row.map_err(|error| explain(error, sql))?;
+                match is_terminal {
+                    true => out.write_all(harmless(&String::from_utf8_lossy(&row)).as_bytes())?,
+                    false => out.write_all(&row)?,
+                }
+            }
+            out.flush()?;
+            if path.is_some() {
+                // The tag comes after the last row, and so before this reply.
+                self.client.batch_execute("").await?;
+                let tag = self.seen.borrow().command_tag.clone();
+                self.layout.remark(&tag)?;
+            }
+            Ok(())
+        };
+        self.supervise(copy, timing).await
+    }
+
+    /// Runs COPY FROM STDIN on `data`, which is not read unless the server wants it.
+    pub(super) async fn import(
+        &self,
+        sql: &str,
+        data: impl Stream<Item = anyhow::Result<Bytes>>,
         timing: bool,
     ) -> anyhow::Result<()> {
         let copy = async {
             let sink = self.client.copy_in::<_, Bytes>(sql).await;
-            let mut sink = pin!(sink.map_err(|error| explain(error, sql))?);
-            if input.is_terminal() {
-                print("Enter the rows, then \\. on a line of its own.\n")?;
+            let (mut sink, mut data) =
+                (pin!(sink.map_err(|error| explain(error, sql))?), pin!(data));
+            while let Some(bytes) = data.next().await {
+                sink.feed(bytes?)
+                    .await
+                    .map_err(|error| explain(error, sql))?;
             }
-            loop {
-                match input.read(">> ").await? {
-                    Line::Text(line) if line.trim_ascii_end() != b"\\." => {
-                        sink.feed(line.into())
-                            .await
-                            .map_err(|error| explain(error, sql))?;
-                    }
-                    Line::Text(_) | Line::End => break,
-                    Line::Interrupted => anyhow::bail!("COPY was canceled"),
-                }
-            }
-            sink.finish().await.map_err(|error| explain(error, sql))?;
-            self.print_tag()
+            let rows = sink.finish().await.map_err(|error| explain(error, sql))?;
+            Ok(self.layout.remark(&format!("COPY {rows}"))?)
         };
         self.supervise(copy, timing).await
     }
@@ -131,8 +227,8 @@ impl Connection {
             Err(error) = self.cancel_on_interrupt() => return Err(error),
         }
         if timing {
-            print(&format!(
-                "Time: {:.3} ms\n",
+            self.layout.remark(&format!(
+                "Time: {:.3} ms",
                 start.elapsed().as_secs_f64() * 1000.0
             ))?;
         }
@@ -142,35 +238,43 @@ impl Connection {
     async fn cancel_on_interrupt(&self) -> anyhow::Result<Infallible> {
         loop {
             tokio::signal::ctrl_c().await?;
-            let socket = dial(&self.target).await?;
-            self.client
-                .cancel_token()
-                .cancel_query_raw(socket, NoTls)
-                .await?;
+            self.cancel().await?;
         }
     }
 
-    async fn query(&self, sql: &str) -> anyhow::Result<()> {
+    /// Asks the server to stop the running statement, if there is one.
+    pub async fn cancel(&self) -> anyhow::Result<()> {
+        let socket = dial(&self.target).await?;
+        Ok(self
+            .client
+            .cancel_token()
+            .cancel_query_raw(socket, NoTls)
+            .await?)
+    }
+
+    /// Runs one statement, and hands what it yields to `take`.
+    pub async fn query(
+        &self,
+        sql: &str,
+        mut take: impl FnMut(Output) -> io::Result<()>,
+    ) -> anyhow::Result<()> {
         let mut messages = pin!(self.client.simple_query_raw(sql).await?);
-        let mut table = None;
         while let Some(message) = messages.next().await {
-            match (message, &mut table) {
-                (Ok(SimpleQueryMessage::RowDescription(columns)), _) => {
-                    let names = columns.iter().map(|column| column.name());
-                    table = Some(Table::new(names, &self.seen.borrow().type_oids));
+            match message {
+                Ok(SimpleQueryMessage::RowDescription(columns)) => {
+                    let names = Vec::from_iter(columns.iter().map(|column| column.name()));
+                    let types = self.seen.borrow().type_oids.clone();
+                    take(Output::Columns(&names, &types))?;
                 }
-                (Ok(SimpleQueryMessage::Row(row)), Some(table)) => {
-                    let cells: Result<Vec<_>, _> =
-                        (0..row.len()).map(|at| row.try_get(at)).collect();
-                    if let Some(page) = table.push(cells?) {
-                        print(&page)?;
-                    }
+                Ok(SimpleQueryMessage::Row(row)) => {
+                    let cells = (0..row.len()).map(|at| row.try_get(at));
+                    take(Output::Row(&cells.collect::<Result<Vec<_>, _>>()?))?;
                 }
-                (Ok(_), _) => match table.take() {
-                    Some(table) => print(&table.finish())?,
-                    None => self.print_tag()?,
-                },
-                (Err(error), _) => {
+                Ok(_) => {
+                    let tag = self.seen.borrow().command_tag.clone();
+                    take(Output::Done(&tag))?;
+                }
+                Err(error) => {
                     // The transaction's status, or the end of the connection, comes next.
                     messages.next().await;
                     return Err(explain(error, sql));
@@ -179,37 +283,32 @@ impl Connection {
         }
         Ok(())
     }
+}
 
-    fn print_tag(&self) -> anyhow::Result<()> {
-        let tag = harmless(&self.seen.borrow().command_tag);
-        Ok(print(&format!("{tag}\n"))?)
-    }
+pub(super) async fn rows_of(client: &Client, sql: &str) -> anyhow::Result<Vec<Vec<String>>> {
+    let messages = client
+        .simple_query(sql)
+        .await
+        .map_err(|error| explain(error, ""))?;
+    let rows = messages.iter().filter_map(|message| match message {
+        SimpleQueryMessage::Row(row) => Some(
+            (0..row.len())
+                .map(|at| row.get(at).unwrap_or("").to_owned())
+                .collect(),
+        ),
+        _ => None,
+    });
+    Ok(rows.collect())
 }
 
 /// Unlike `print!`, this does not panic when the reader of a pipe has gone.
 pub fn print(text: &str) -> io::Result<()> {
-    io::stdout().write_all(text.as_bytes())
-}
-
-async fn dial(target: &Target) -> anyhow::Result<TcpStream> {
-    let Target { host, port, config } = target;
-    let connect = async {
-        let socket = TcpStream::connect((host.as_str(), *port));
-        let socket = match config.get_connect_timeout() {
-            Some(limit) => tokio::time::timeout(*limit, socket).await??,
-            None => socket.await?,
-        };
-        socket.set_nodelay(true)?;
-        io::Result::Ok(socket)
-    };
-    connect
-        .await
-        .with_context(|| format!("could not connect to {host}:{port}"))
+    beneath_bar(|| io::stdout().write_all(text.as_bytes()))
 }
 
 async fn relay_notices(
-    mut messages: impl futures::Stream<Item = Result<AsyncMessage, tokio_postgres::Error>> + Unpin,
-    on_notice: fn(&DbError),
+    mut messages: impl Stream<Item = Result<AsyncMessage, tokio_postgres::Error>> + Unpin,
+    on_notice: impl Fn(&DbError),
 ) {
     while let Some(Ok(message)) = messages.next().await {
         if let AsyncMessage::Notice(notice) = message {
@@ -220,7 +319,7 @@ async fn relay_notices(
 
 fn print_notice(notice: &DbError) {
     // Nobody can be told that standard error is closed.
-    let _ = writeln!(io::stderr(), "{}", Report::new(notice, ""));
+    let _ = beneath_bar(|| writeln!(io::stderr(), "{}", Report::new(notice, "")));
 }
 
 fn explain(error: tokio_postgres::Error, sql: &str) -> anyhow::Error {

@@ -3,15 +3,21 @@
 use std::path::PathBuf;
 
 use anyhow::Context;
-use rustyline::DefaultEditor;
+use bytes::Bytes;
+use futures::{Stream, stream};
 use rustyline::error::ReadlineError;
+use rustyline::history::DefaultHistory;
+use rustyline::{CompletionType, Editor};
 use tokio::io::{AsyncBufReadExt, AsyncRead, BufReader};
+
+use super::completion::Completion;
+use super::connection::print;
 
 const HISTORY_ENTRIES: usize = 1000;
 const READ_BYTES: usize = 64 << 10;
 
 pub enum Input {
-    Terminal(Box<DefaultEditor>),
+    Terminal(Box<Editor<Completion, DefaultHistory>>),
     Script {
         file_name: Option<String>,
         reader: BufReader<Box<dyn AsyncRead + Send + Unpin>>,
@@ -28,9 +34,10 @@ pub enum Line {
 }
 
 impl Input {
-    pub fn terminal() -> anyhow::Result<Self> {
+    pub fn terminal(completion: Completion) -> anyhow::Result<Self> {
         let config = rustyline::Config::builder().max_history_size(HISTORY_ENTRIES)?;
-        let mut editor = DefaultEditor::with_config(config.build())?;
+        let mut editor = Editor::with_config(config.completion_type(CompletionType::List).build())?;
+        editor.set_helper(Some(completion));
         if let Some(path) = history_path() {
             // There is none on the first run.
             let _ = editor.load_history(&path);
@@ -47,6 +54,10 @@ impl Input {
             reader: BufReader::with_capacity(READ_BYTES, Box::new(reader)),
             lines_read: 0,
         }
+    }
+
+    pub fn stdin() -> Self {
+        Self::script(None, tokio::io::stdin())
     }
 
     pub fn is_terminal(&self) -> bool {
@@ -89,6 +100,22 @@ impl Input {
                 Ok(Line::Text(line))
             }
         }
+    }
+
+    /// The lines up to the end, or up to one of `\.`.
+    pub fn rows(&mut self) -> impl Stream<Item = anyhow::Result<Bytes>> {
+        stream::try_unfold((self, true), |(input, is_first)| async move {
+            if is_first && input.is_terminal() {
+                print("Enter the rows, then \\. on a line of its own.\n")?;
+            }
+            match input.read(">> ").await? {
+                Line::Text(line) if line.trim_ascii_end() != b"\\." => {
+                    Ok(Some((line.into(), (input, false))))
+                }
+                Line::Text(_) | Line::End => Ok(None),
+                Line::Interrupted => anyhow::bail!("COPY was canceled"),
+            }
+        })
     }
 
     /// Adds to the history of a terminal.

@@ -1,9 +1,15 @@
 //! `slipher sql`, a client in the manner of psql.
 
+mod completion;
 mod connection;
+mod copy;
+mod describe;
 mod input;
+mod output;
+mod progress;
 mod report;
 mod shell;
+mod socket;
 mod split;
 mod table;
 mod tap;
@@ -14,20 +20,28 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Context;
+use clap::builder::BoolishValueParser;
 use tokio::fs::File;
 
-pub use connection::Connection;
+use completion::Completion;
+pub use connection::{Connection, Output};
 use input::Input;
-use shell::Shell;
+use output::{Format, Layout};
+pub use report::Report;
+use shell::{Ending, Shell};
+pub use split::{Kind, statements_of};
+pub use table::is_number;
+pub use target::Target;
 
 #[derive(clap::Args)]
 pub struct SqlArgs {
-    /// Where to connect. Parts left out take these defaults. The password may also come from
-    /// SLIPHER_PASSWORD or PGPASSWORD
+    /// Where to connect. Parts left out come from PGHOST, PGPORT, PGUSER and PGDATABASE, and
+    /// the password from SLIPHER_PASSWORD or PGPASSWORD [default: postgres://admin@127.0.0.1:5439/dev]
     #[arg(
         env = "SLIPHER_URL",
         hide_env_values = true,
-        default_value = "postgres://admin@127.0.0.1:5439/dev"
+        hide_default_value = true,
+        default_value = "postgres://"
     )]
     url: String,
 
@@ -44,31 +58,67 @@ pub struct SqlArgs {
     /// Run the statements in this file, stopping at the first error
     #[arg(short, long, env = "SLIPHER_FILE", conflicts_with = "command")]
     file: Option<PathBuf>,
+
+    /// Write results as CSV, with a heading
+    #[arg(long, env = "SLIPHER_CSV", value_parser = BoolishValueParser::new())]
+    csv: bool,
+
+    /// Write each row as a line of JSON
+    #[arg(long, env = "SLIPHER_JSON", value_parser = BoolishValueParser::new(), conflicts_with = "csv")]
+    json: bool,
+
+    /// Write each value on a line of its own
+    #[arg(short = 'x', long, env = "SLIPHER_EXPANDED", value_parser = BoolishValueParser::new(), conflicts_with_all = ["csv", "json"])]
+    expanded: bool,
 }
 
 pub async fn run(args: SqlArgs) -> anyhow::Result<ExitCode> {
-    let stdin = || Input::script(None, tokio::io::stdin());
-    let (input, copy_input) = match (args.command, args.file) {
-        (Some(sql), _) => (Input::script(None, io::Cursor::new(sql)), Some(stdin())),
-        (None, Some(path)) => {
+    let file = match &args.file {
+        Some(path) if path.as_os_str() != "-" => {
             let name = path.display().to_string();
-            let file = File::open(path)
-                .await
-                .with_context(|| format!("could not open {name}"))?;
-            (Input::script(Some(name), file), None)
+            let file =
+                (File::open(path).await).with_context(|| format!("could not open {name}"))?;
+            Some(Input::script(Some(name), file))
         }
-        (None, None) => return interact(Connection::open(&args.url).await?).await,
+        _ => None,
     };
-    Shell::new(Connection::open(&args.url).await?, input, copy_input)
-        .run()
-        .await
+    let mut connection = match Connection::open(&args.url).await {
+        Ok(connection) => connection,
+        Err(error) => {
+            eprintln!("slipher: {error:#}");
+            return Ok(Ending::Disconnected.into());
+        }
+    };
+    connection.layout = Layout {
+        format: match (args.csv, args.json) {
+            (true, _) => Format::Csv,
+            (_, true) => Format::Json,
+            _ => Format::Aligned,
+        },
+        is_expanded: args.expanded,
+    };
+    match (args.command, file) {
+        (Some(sql), _) => {
+            let shell = Shell::new(
+                connection,
+                Input::script(None, io::Cursor::new(sql)),
+                Some(Input::stdin()),
+            );
+            Ok(match shell.run().await? {
+                Ending::ScriptFailed => ExitCode::FAILURE,
+                other => other.into(),
+            })
+        }
+        (None, Some(file)) => Ok(Shell::new(connection, file, None).run().await?.into()),
+        (None, None) => interact(connection).await,
+    }
 }
 
 /// Runs what the user types until they quit, or standard input as a script if it is no terminal.
 pub async fn interact(connection: Connection) -> anyhow::Result<ExitCode> {
     let input = match io::stdin().is_terminal() {
-        true => Input::terminal()?,
-        false => Input::script(None, tokio::io::stdin()),
+        true => Input::terminal(Completion::new(&connection))?,
+        false => Input::stdin(),
     };
-    Shell::new(connection, input, None).run().await
+    Ok(Shell::new(connection, input, None).run().await?.into())
 }

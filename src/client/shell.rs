@@ -7,20 +7,51 @@ use std::ops::ControlFlow;
 use std::process::ExitCode;
 
 use anyhow::{Context, bail};
+use clap::ValueEnum;
+use futures::TryStreamExt;
+use tokio::fs::File;
+use tokio_util::io::ReaderStream;
 
 use super::connection::{Connection, print};
+use super::copy::{self, ClientCopy};
+use super::describe::describe;
 use super::input::{Input, Line};
+use super::output::Format;
 use super::report::harmless;
-use super::split::{Splitter, Statement};
+use super::split::{Kind, Splitter, Statement};
 
-const HELP: &str = r"End each statement with a semicolon.
-  \timing [on|off]  show how long each statement takes
-  \?                show this help
-  \q                quit, as does Ctrl-D
-  Ctrl-C            cancel the running statement, or clear what was typed
+const HELP: &str = r"End each statement with a semicolon. Tab completes the names of tables and columns.
+  \d [PATTERN]       list relations, or describe those that match; \d+ adds their DDL
+  \dt \dv \dm        list tables, views, materialized views; each takes a pattern, such as shop.*
+  \dn \df \du \l     list schemas, functions, users, databases
+  \dp                list privileges
+  \copy ...          COPY from or to a file of this machine
+  \x [on|off]        write each value on a line of its own
+  \pset format NAME  write aligned, csv or json
+  \timing [on|off]   show how long each statement takes
+  \?                 show this help
+  \q                 quit, as does Ctrl-D
+  Ctrl-C             cancel the running statement, or clear what was typed
 ";
+const FILE_PART_BYTES: usize = 256 << 10;
 /// What shells report for a program that Ctrl-C ended.
 const INTERRUPTED_STATUS: i32 = 130;
+
+/// With psql's exit codes.
+#[derive(Clone, Copy)]
+pub enum Ending {
+    Finished = 0,
+    Disconnected = 2,
+    ScriptFailed = 3,
+    /// As if by SIGPIPE.
+    OutputClosed = 141,
+}
+
+impl From<Ending> for ExitCode {
+    fn from(ending: Ending) -> Self {
+        Self::from(ending as u8)
+    }
+}
 
 pub struct Shell {
     connection: Connection,
@@ -45,7 +76,7 @@ impl Shell {
         }
     }
 
-    pub async fn run(mut self) -> anyhow::Result<ExitCode> {
+    pub async fn run(mut self) -> anyhow::Result<Ending> {
         if self.input.is_terminal() {
             print("Type \\? for help, and \\q to quit.\n")?;
         } else {
@@ -55,17 +86,19 @@ impl Shell {
             let line = self.input.read(&self.prompt()).await?;
             let error = match self.handle(line).await {
                 Ok(ControlFlow::Continue(())) => continue,
-                Ok(ControlFlow::Break(())) => return Ok(ExitCode::SUCCESS),
+                Ok(ControlFlow::Break(())) => return Ok(Ending::Finished),
                 Err(error) => error,
             };
             // Whoever reads our output, such as `head`, has seen enough.
             let kind = error.downcast_ref::<io::Error>().map(io::Error::kind);
             if kind == Some(io::ErrorKind::BrokenPipe) {
-                return Ok(ExitCode::SUCCESS);
+                return Ok(Ending::OutputClosed);
             }
             writeln!(io::stderr(), "{}{error:#}", self.input.place())?;
-            if !self.input.is_terminal() || self.connection.client().is_closed() {
-                return Ok(ExitCode::FAILURE);
+            if self.connection.client().is_closed() {
+                return Ok(Ending::Disconnected);
+            } else if !self.input.is_terminal() {
+                return Ok(Ending::ScriptFailed);
             }
             self.discard_typing();
         }
@@ -89,7 +122,7 @@ impl Shell {
                 for line in text.trim_start_matches('\u{feff}').split_inclusive('\n') {
                     if self.splitter.closer().is_some() || !line.trim_start().starts_with('\\') {
                         self.sql_line(line).await?;
-                    } else if self.command(line)?.is_break() {
+                    } else if self.command(line).await?.is_break() {
                         return Ok(ControlFlow::Break(()));
                     }
                 }
@@ -121,51 +154,89 @@ impl Shell {
     }
 
     async fn execute(&mut self, statement: &Statement) -> anyhow::Result<()> {
-        if !statement.reads_input {
-            return self
-                .connection
-                .run_and_print(&statement.sql, self.timing)
-                .await;
+        let (connection, sql) = (&self.connection, &statement.sql);
+        match statement.kind {
+            Kind::Other => connection.run_and_print(sql, self.timing).await,
+            Kind::CopyFromFiles => connection.load_and_print(sql, self.timing).await,
+            Kind::CopyToStdout => connection.export(sql, None, self.timing).await,
+            Kind::CopyFromStdin => {
+                let rows = self.copy_input.as_mut().unwrap_or(&mut self.input);
+                connection.import(sql, rows.rows(), self.timing).await
+            }
         }
-        let rows = self.copy_input.as_mut().unwrap_or(&mut self.input);
-        self.connection
-            .copy_and_print(&statement.sql, rows, self.timing)
-            .await
     }
 
-    fn command(&mut self, line: &str) -> anyhow::Result<ControlFlow<()>> {
+    async fn command(&mut self, line: &str) -> anyhow::Result<ControlFlow<()>> {
         self.input.remember(line);
-        let words: Vec<_> = line
-            .trim_end()
-            .trim_end_matches(';')
-            .split_whitespace()
-            .collect();
-        match words[..] {
-            ["\\q" | "\\quit"] => return Ok(ControlFlow::Break(())),
-            ["\\?"] => print(HELP)?,
-            ["\\timing"] => self.set_timing(!self.timing)?,
-            ["\\timing", setting @ ("on" | "off")] => self.set_timing(setting == "on")?,
-            _ => bail!(
-                "invalid command {}; try \\? for help",
-                harmless(line.trim())
-            ),
+        let line = line.trim().trim_end_matches(';');
+        let (name, arguments) = line[1..]
+            .split_once(char::is_whitespace)
+            .unwrap_or((&line[1..], ""));
+        let (arguments, layout) = (arguments.trim(), &mut self.connection.layout);
+        match (name, arguments) {
+            ("q" | "quit", "") => return Ok(ControlFlow::Break(())),
+            ("?", "") => print(HELP)?,
+            ("timing", "" | "on" | "off") => {
+                layout.remark(&switch("Timing", &mut self.timing, arguments))?
+            }
+            ("x", "" | "on" | "off") => {
+                let state = switch("Expanded display", &mut layout.is_expanded, arguments);
+                layout.remark(&state)?;
+            }
+            ("pset", _)
+                if let Some(Ok(format)) = arguments
+                    .strip_prefix("format ")
+                    .map(|it| Format::from_str(it.trim(), true)) =>
+            {
+                layout.format = format;
+            }
+            // A script always does.
+            ("set", "ON_ERROR_STOP on" | "ON_ERROR_STOP 1") => {}
+            ("copy", _) => self.copy(copy::parse(arguments)?).await?,
+            _ => {
+                let pattern = Some(arguments).filter(|it| !it.is_empty());
+                if !describe(&self.connection, name, pattern).await? {
+                    bail!("invalid command {}; try \\? for help", harmless(line));
+                }
+            }
         }
         Ok(ControlFlow::Continue(()))
     }
 
-    fn set_timing(&mut self, timing: bool) -> io::Result<()> {
-        self.timing = timing;
-        print(if timing {
-            "Timing is on.\n"
-        } else {
-            "Timing is off.\n"
-        })
+    async fn copy(&mut self, ClientCopy { sql, is_load, file }: ClientCopy) -> anyhow::Result<()> {
+        match (is_load, file) {
+            (false, file) => {
+                self.connection
+                    .export(&sql, file.as_deref(), self.timing)
+                    .await
+            }
+            (true, None) => {
+                self.execute(&Statement {
+                    sql,
+                    kind: Kind::CopyFromStdin,
+                })
+                .await
+            }
+            (true, Some(path)) => {
+                let file = File::open(&path)
+                    .await
+                    .with_context(|| format!("could not open {}", harmless(&path)))?;
+                let data = ReaderStream::with_capacity(file, FILE_PART_BYTES).err_into();
+                self.connection.import(&sql, data, self.timing).await
+            }
+        }
     }
 
     fn discard_typing(&mut self) {
         self.splitter = Splitter::default();
         self.input.remember(&std::mem::take(&mut self.typed));
     }
+}
+
+/// With no `setting`, it changes over.
+fn switch(name: &str, is_on: &mut bool, setting: &str) -> String {
+    *is_on = setting == "on" || (setting.is_empty() && !*is_on);
+    format!("{name} is {}.", if *is_on { "on" } else { "off" })
 }
 
 /// Ctrl-C ends a script wherever it is, even in a read of standard input, which the runtime would

@@ -11,8 +11,16 @@ use sqlparser::tokenizer::{Location, Token, Tokenizer};
 pub struct Statement {
     /// From the first token to the semicolon.
     pub sql: String,
-    /// Whether it is COPY FROM STDIN.
-    pub reads_input: bool,
+    pub kind: Kind,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Kind {
+    #[default]
+    Other,
+    CopyFromFiles,
+    CopyFromStdin,
+    CopyToStdout,
 }
 
 #[derive(Default)]
@@ -22,8 +30,8 @@ pub struct Splitter {
     /// Text that starts with an unclosed token, and what would close it.
     unclosed: Option<(String, &'static str)>,
     previous_keyword: Option<Keyword>,
-    is_copy: bool,
-    reads_input: bool,
+    open_parentheses: i64,
+    kind: Kind,
 }
 
 impl Splitter {
@@ -54,11 +62,11 @@ impl Splitter {
         let Self {
             sql,
             unclosed,
-            reads_input,
+            kind,
             ..
         } = std::mem::take(self);
         let sql = sql + &unclosed.unwrap_or_default().0;
-        (!sql.is_empty()).then_some(Statement { sql, reads_input })
+        (!sql.is_empty()).then_some(Statement { sql, kind })
     }
 
     pub fn is_empty(&self) -> bool {
@@ -95,12 +103,25 @@ impl Splitter {
     }
 
     fn take_token(&mut self, spelling: &str, keyword: Option<Keyword>) {
-        self.is_copy |= self.sql.is_empty() && keyword == Some(Keyword::COPY);
-        self.reads_input |= self.is_copy
-            && (self.previous_keyword, keyword) == (Some(Keyword::FROM), Some(Keyword::STDIN));
+        self.open_parentheses += i64::from(spelling == "(") - i64::from(spelling == ")");
+        let is_in_copy = self.kind == Kind::CopyFromFiles && self.open_parentheses == 0;
+        self.kind = match (self.previous_keyword, keyword) {
+            (_, Some(Keyword::COPY)) if self.sql.is_empty() => Kind::CopyFromFiles,
+            (Some(Keyword::FROM), Some(Keyword::STDIN)) if is_in_copy => Kind::CopyFromStdin,
+            (Some(Keyword::TO), Some(Keyword::STDOUT)) if is_in_copy => Kind::CopyToStdout,
+            _ => self.kind,
+        };
         self.previous_keyword = keyword;
         self.sql += spelling;
     }
+}
+
+pub fn statements_of(script: &str) -> Vec<Statement> {
+    let mut splitter = Splitter::default();
+    let lines = script.split_inclusive('\n');
+    let mut statements: Vec<_> = lines.flat_map(|line| splitter.push(line)).collect();
+    statements.extend(splitter.finish());
+    statements
 }
 
 /// The tokenizer counts lines and characters. `text` begins at `at`.
@@ -130,14 +151,6 @@ fn closer_of(token: &str) -> Option<&'static str> {
 mod tests {
     use super::*;
 
-    fn split(script: &str) -> Vec<Statement> {
-        let mut splitter = Splitter::default();
-        let lines = script.split_inclusive('\n');
-        let mut statements: Vec<_> = lines.flat_map(|line| splitter.push(line)).collect();
-        statements.extend(splitter.finish());
-        statements
-    }
-
     #[test]
     fn only_a_bare_semicolon_ends_a_statement() {
         let cases: [(&str, &[&str]); 8] = [
@@ -154,15 +167,24 @@ mod tests {
             ("a ._b |& c; d;", &["a ._b |& c;", "d;"]),
         ];
         for (script, expected) in cases {
-            let statements: Vec<_> = split(script).into_iter().map(|s| s.sql).collect();
+            let statements: Vec<_> = statements_of(script).into_iter().map(|s| s.sql).collect();
             assert_eq!(statements, expected, "{script}");
         }
     }
 
     #[test]
     fn copy_from_stdin_is_told_from_its_look_alikes() {
-        let script = "copy t (a) FROM\n/**/ stdin csv; copy t from 'stdin'; select * from stdin;";
-        let reads_input: Vec<_> = split(script).iter().map(|s| s.reads_input).collect();
-        assert_eq!(reads_input, [true, false, false]);
+        let script = "copy t (a) FROM\n/**/ stdin csv; copy t from 'stdin'; select * from stdin; \
+            copy (select * from stdin) to stdout";
+        let kinds: Vec<_> = statements_of(script).iter().map(|s| s.kind).collect();
+        assert_eq!(
+            kinds,
+            [
+                Kind::CopyFromStdin,
+                Kind::CopyFromFiles,
+                Kind::Other,
+                Kind::CopyToStdout
+            ]
+        );
     }
 }

@@ -20,6 +20,10 @@ const NUMBERS: [Type; 7] = [
     Type::OID,
 ];
 
+pub fn is_number(type_oid: u32) -> bool {
+    NUMBERS.iter().any(|number| number.oid() == type_oid)
+}
+
 #[derive(Clone, Copy)]
 enum Align {
     Left,
@@ -40,7 +44,7 @@ impl Table {
     pub fn new<'a>(names: impl IntoIterator<Item = &'a str>, type_oids: &[u32]) -> Self {
         let names: Vec<_> = names.into_iter().map(harmless).collect();
         let align = |column| match type_oids.get(column) {
-            Some(oid) if NUMBERS.iter().any(|number| number.oid() == *oid) => Align::Right,
+            Some(&oid) if is_number(oid) => Align::Right,
             _ => Align::Left,
         };
         Self {
@@ -128,7 +132,7 @@ impl Table {
     }
 }
 
-fn width(cell: &str) -> usize {
+pub fn width(cell: &str) -> usize {
     cell.split('\n')
         .map(UnicodeWidthStr::width)
         .max()

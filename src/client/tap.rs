@@ -16,6 +16,7 @@ const HEADER_BYTES: usize = 5;
 #[derive(Default)]
 pub struct Seen {
     pub asked_for_password: bool,
+    pub process_id: i32,
     pub type_oids: Vec<u32>,
     pub command_tag: String,
     /// `I`, `T` or `E`: idle, in a transaction, or in a failed one.
@@ -48,7 +49,7 @@ impl<R> Tap<R> {
             bytes = rest;
             self.remaining_bytes -= part.len();
             let in_header = self.message.len() < HEADER_BYTES;
-            if in_header || !self.message.starts_with(b"D") {
+            if in_header || !matches!(self.message[0], b'D' | b'd') {
                 self.message.extend_from_slice(part);
             }
             if in_header && let [_, a, b, c, d] = self.message[..] {
@@ -67,6 +68,9 @@ impl<R> Tap<R> {
             (b'R', [0, 0, 0, 1..=255, ..]) => {
                 self.seen.send_modify(|seen| seen.asked_for_password = true)
             }
+            (b'K', &[a, b, c, d, ..]) => self
+                .seen
+                .send_modify(|seen| seen.process_id = i32::from_be_bytes([a, b, c, d])),
             (b'T', [_, _, fields @ ..]) => self
                 .seen
                 .send_modify(|seen| seen.type_oids = type_oids(fields)),

@@ -1,55 +1,120 @@
-//! Turns a connection URL into a server's address and a login, filling in Slipher's defaults.
+//! Turns a connection URL into a server's address and a login, filling in from libpq's
+//! variables and then from Slipher's defaults.
+
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::time::Duration;
 
 use anyhow::{Context, bail};
+use clap::ValueEnum;
 use tokio_postgres::Config;
-use tokio_postgres::config::Host;
+use tokio_postgres::config::{self, Host};
 
+use super::socket::{Ssl, SslMode};
+
+type Variables<'a> = &'a dyn Fn(&str) -> Option<String>;
+
+#[derive(Clone)]
 pub struct Target {
     pub host: String,
     pub port: u16,
+    pub ssl: Ssl,
     pub config: Config,
 }
 
 impl Target {
+    /// For the server's own SQL port, which listens at `address`.
+    pub fn own(mut address: SocketAddr, needs_tls: bool, mut config: Config) -> Self {
+        if address.ip().is_unspecified() {
+            address.set_ip(if address.is_ipv4() {
+                Ipv4Addr::LOCALHOST.into()
+            } else {
+                Ipv6Addr::LOCALHOST.into()
+            });
+        }
+        config.ssl_mode(config::SslMode::Disable);
+        let mode = if needs_tls {
+            SslMode::Require
+        } else {
+            SslMode::Disable
+        };
+        Self {
+            host: address.ip().to_string(),
+            port: address.port(),
+            ssl: Ssl { mode, root: None },
+            config,
+        }
+    }
+
     pub fn parse(url: &str) -> anyhow::Result<Self> {
+        Self::parse_with(url, &|name| {
+            std::env::var(name).ok().filter(|value| !value.is_empty())
+        })
+    }
+
+    fn parse_with(url: &str, variable: Variables) -> anyhow::Result<Self> {
+        let (url, ssl) = take_ssl(url, variable)?;
         // The URL may hold a password, so errors do not repeat it.
         let mut config: Config = url
             .parse()
             .context("expected a URL such as postgres://user@host:5439/database")?;
         let host = match (config.get_hosts(), config.get_hostaddrs()) {
             ([Host::Tcp(host)], []) if !host.is_empty() => host.clone(),
-            ([] | [Host::Tcp(_)], []) => "127.0.0.1".to_owned(),
+            ([] | [Host::Tcp(_)], []) => variable("PGHOST").unwrap_or("127.0.0.1".to_owned()),
             _ => bail!("the URL must name one host, to be reached over TCP"),
         };
         // The parser reports PostgreSQL's port for a host that was given none.
-        let after_login = url.rsplit('@').next().unwrap_or(url);
+        let after_login = url.rsplit('@').next().unwrap_or(&url);
         let names_5432 = [":5432", "port=5432"]
             .iter()
             .any(|text| after_login.contains(text));
         let port = config.get_ports().last().copied();
-        let port = port
-            .filter(|port| *port != 5432 || names_5432)
-            .unwrap_or(5439);
+        let port = match (
+            port.filter(|port| *port != 5432 || names_5432),
+            variable("PGPORT"),
+        ) {
+            (None, Some(port)) => port.parse().context("PGPORT is not a port")?,
+            (port, _) => port.unwrap_or(5439),
+        };
 
+        let or_default = |name, default: &str| variable(name).unwrap_or(default.to_owned());
         if config.get_user().is_none_or(str::is_empty) {
-            config.user("admin");
+            config.user(or_default("PGUSER", "admin"));
         }
         if config.get_dbname().is_none() {
-            config.dbname("dev");
+            config.dbname(or_default("PGDATABASE", "dev"));
         }
         if config.get_application_name().is_none() {
-            config.application_name("slipher sql");
+            config.application_name(or_default("PGAPPNAME", "slipher sql"));
         }
-        let from_environment = ["SLIPHER_PASSWORD", "PGPASSWORD"].map(std::env::var);
-        if config.get_password().is_none()
-            && let Some(password) = from_environment
-                .into_iter()
-                .flatten()
-                .find(|p| !p.is_empty())
-        {
+        if let (None, Some(password)) = (
+            config.get_password(),
+            variable("SLIPHER_PASSWORD").or(variable("PGPASSWORD")),
+        ) {
             config.password(password);
         }
-        Ok(Self { host, port, config })
+        if let (None, Some(options)) = (config.get_options(), variable("PGOPTIONS")) {
+            config.options(options);
+        }
+        if let (None, Some(seconds)) = (config.get_connect_timeout(), variable("PGCONNECT_TIMEOUT"))
+            && let seconds @ 1.. = seconds
+                .parse()
+                .context("PGCONNECT_TIMEOUT is not a number of seconds")?
+        {
+            config.connect_timeout(Duration::from_secs(seconds));
+        }
+        // The socket that the library is given has its TLS already.
+        let mode = match config.get_ssl_mode() {
+            config::SslMode::Disable => SslMode::Disable,
+            config::SslMode::Require => SslMode::Require,
+            _ => ssl.mode,
+        };
+        config.ssl_mode(config::SslMode::Disable);
+        Ok(Self {
+            host,
+            port,
+            ssl: Ssl { mode, ..ssl },
+            config,
+        })
     }
 
     pub fn user(&self) -> &str {
@@ -59,6 +124,41 @@ impl Target {
     pub fn database(&self) -> &str {
         self.config.get_dbname().unwrap_or_default()
     }
+}
+
+/// Takes out of a URL the two keys that `tokio_postgres` does not know in full.
+fn take_ssl(url: &str, variable: Variables) -> anyhow::Result<(String, Ssl)> {
+    let query_start = url.find('@').map_or(0, |at| at + 1);
+    let (base, query) = match url[query_start..].split_once('?') {
+        Some((_, query)) => (&url[..url.len() - query.len()], query),
+        None => (url, ""),
+    };
+    let mut pairs = Vec::from_iter(query.split('&'));
+    let mut take = |key: &str, name: &str| {
+        let given = pairs.extract_if(.., |pair| pair.starts_with(key)).last();
+        let given = given.map(|pair| {
+            percent_encoding::percent_decode_str(&pair[key.len()..])
+                .decode_utf8_lossy()
+                .into_owned()
+        });
+        given
+            .or_else(|| variable(name))
+            .filter(|value| !value.is_empty())
+    };
+    let (mode, root) = (
+        take("sslmode=", "PGSSLMODE"),
+        take("sslrootcert=", "PGSSLROOTCERT"),
+    );
+    let Ok(mode) = mode.map_or(Ok(SslMode::Prefer), |mode| SslMode::from_str(&mode, false)) else {
+        bail!("sslmode must be disable, prefer, require, verify-ca or verify-full");
+    };
+    Ok((
+        base.to_owned() + &pairs.join("&"),
+        Ssl {
+            mode,
+            root: root.map(Into::into),
+        },
+    ))
 }
 
 #[cfg(test)]
@@ -74,7 +174,7 @@ mod tests {
             ("postgres://:5432", "admin 127.0.0.1 5432 dev"),
             ("postgresql://[::1]?port=7", "admin ::1 7 dev"),
         ] {
-            let target = Target::parse(url).unwrap();
+            let target = Target::parse_with(url, &|_| None).unwrap();
             let (user, database) = (target.user(), target.database());
             assert_eq!(
                 format!("{user} {} {} {database}", target.host, target.port),

@@ -1,18 +1,20 @@
 //! `slipher compute`.
 
-use std::convert::Infallible;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
+use slipher_common::SqlState;
 use slipher_compute::{Lanes, Node};
 use slipher_transport::grpc::Network;
 use slipher_transport::peers::Peers;
 
 use super::memory::{self, MemoryArgs};
+use super::tls::ClusterTlsArgs;
 use super::{
-    DEFAULT_DATA, announce, cluster_network, cores, listen, required, slice_count, stop_signal,
+    DEFAULT_DATA, announce, cluster_network, cluster_secret, cores, listen, required, slice_count,
+    stop_signal,
 };
 use crate::STACK_BYTES;
 use crate::data_dir::{DataDir, Flags};
@@ -34,16 +36,18 @@ pub struct ComputeArgs {
     /// Where the others reach this node [default: the --listen address]
     #[arg(long, env = "SLIPHER_ADVERTISE", value_name = "HOST:PORT")]
     advertise: Option<String>,
-    /// Slices on this node [default: one per core, and at least four]
+    /// Slices on this node, or its share of them if it joins later [default: one per core, and at least four]
     #[arg(long, env = "SLIPHER_SLICES", value_name = "S", value_parser = slice_count())]
     slices: Option<u16>,
     #[command(flatten)]
     budget: MemoryArgs,
+    #[command(flatten)]
+    tls: ClusterTlsArgs,
 }
 
 pub async fn compute(args: ComputeArgs) -> Result<ExitCode> {
     let stop = stop_signal()?;
-    let network = cluster_network()?;
+    let cluster_secret = cluster_secret()?;
     let ComputeArgs {
         data,
         listen: address,
@@ -51,6 +55,7 @@ pub async fn compute(args: ComputeArgs) -> Result<ExitCode> {
         advertise,
         slices,
         budget,
+        tls,
     } = args;
     let given = Flags {
         listen: address,
@@ -58,9 +63,11 @@ pub async fn compute(args: ComputeArgs) -> Result<ExitCode> {
         advertise,
         slices,
         memory: budget.memory,
+        cluster_tls: tls.cluster_tls,
         ..Flags::default()
     };
     let mut data = DataDir::open(&data, "compute", given)?;
+    let network = cluster_network(&cluster_secret, &data.flags)?;
     let leader = required(&data.flags.leader, "leader")?;
     let slices = *data
         .flags
@@ -84,30 +91,31 @@ pub async fn compute(args: ComputeArgs) -> Result<ExitCode> {
         Peers::remote(Arc::clone(&network)),
         Lanes::start(STACK_BYTES)?,
     );
+    let short_lane = lanes.short();
     let node = Node::open(&data.path, slices, memory, peers, lanes)?;
     data.remember()?;
 
     tokio::select! {
-        failure = network.serve_node(listener, node.holder(), Arc::clone(&node) as _) => Err(failure.into()),
-        Err(refusal) = stay_joined(&network, &node, &leader, &address) => Err(refusal),
+        failure = network.serve_node(listener, node.holder(), Arc::clone(&node) as _, short_lane) => Err(failure.into()),
+        left = stay_joined(&network, &node, &leader, &address) => left.map(|()| ExitCode::SUCCESS),
         () = stop => Ok(ExitCode::SUCCESS),
     }
 }
 
-/// Registers with the leader, and again whenever it has been away.
-async fn stay_joined(
-    network: &Network,
-    node: &Node,
-    leader: &str,
-    address: &str,
-) -> Result<Infallible> {
+/// Registers with the leader, and again after each term. Returns if the node has been dropped.
+async fn stay_joined(network: &Network, node: &Node, leader: &str, address: &str) -> Result<()> {
     loop {
-        let membership = (network.join(leader, node.registration(address)).await)
-            .with_context(|| format!("could not join the leader at {leader}"))?;
-        node.adopt(&membership.assignment, Arc::clone(&membership.sequences))?;
+        let membership = match network.join(leader, &node.registration(address)?).await {
+            Err(dropped) if dropped.state == SqlState::AdminShutdown => {
+                tracing::info!("{dropped}");
+                return Ok(());
+            }
+            joined => joined.with_context(|| format!("could not join the leader at {leader}"))?,
+        };
+        node.adopt(membership.assignment, Arc::clone(&membership.leader))?;
         announce(format_args!(
             "ready: node {} at {address}",
-            membership.assignment.node.id
+            membership.assignment.node
         ));
         membership.ended().await;
         tracing::warn!("lost the leader");

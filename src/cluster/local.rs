@@ -1,7 +1,7 @@
 //! `slipher start`: a leader and its nodes in one process, calling each other directly.
 
 use std::net::SocketAddr;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::Arc;
 
@@ -13,10 +13,11 @@ use tokio_util::sync::CancellationToken;
 
 use super::memory::{self, MemoryArgs};
 use super::{
-    DEFAULT_DATA, DEFAULT_LISTEN, LeadingArgs, announce, cores, listen, node_count, open_leader,
-    secret, slice_count, stop_signal, url,
+    DEFAULT_DATA, DEFAULT_LISTEN, LeadingArgs, announce, cores, door, listen, node_count,
+    open_console, open_leader, secret, slice_count, stop_signal, url,
 };
 use crate::STACK_BYTES;
+use crate::console::Console;
 use crate::data_dir::{DataDir, Flags};
 
 #[derive(clap::Args)]
@@ -41,41 +42,24 @@ pub struct StartArgs {
 
 pub async fn start(args: StartArgs) -> Result<ExitCode> {
     let stop = stop_signal()?;
-    let cluster = LocalCluster::start(LocalOptions {
-        data: args.data,
+    let given = Flags {
         listen: args.listen,
         nodes: args.nodes,
         slices: args.slices,
-        import_dir: args.leading.import_dir,
-        s3_dir: args.leading.s3_dir,
-        wlm: args.leading.wlm,
-        maintenance_delay: args.leading.maintenance_delay,
         memory: args.budget.memory,
-        password: secret("SLIPHER_PASSWORD"),
-    })
-    .await?;
+        ..args.leading.into_flags()
+    };
+    let cluster = LocalCluster::start(&args.data, given, secret("SLIPHER_PASSWORD")).await?;
+    (cluster.console.iter()).for_each(|console| announce(format_args!("console: {}", console.url)));
     announce(format_args!("ready: {}", cluster.url()));
     stop.await;
     cluster.stop().await;
     Ok(ExitCode::SUCCESS)
 }
 
-/// What is `None` is as in the directory's last run, or else the default.
-pub struct LocalOptions {
-    pub data: PathBuf,
-    pub listen: Option<String>,
-    pub nodes: Option<u16>,
-    pub slices: Option<u16>,
-    pub import_dir: Option<PathBuf>,
-    pub s3_dir: Option<PathBuf>,
-    pub wlm: Option<PathBuf>,
-    pub maintenance_delay: Option<u32>,
-    pub memory: Option<usize>,
-    pub password: Option<String>,
-}
-
 pub struct LocalCluster {
     address: SocketAddr,
+    pub console: Option<Console>,
     shutdown: CancellationToken,
     serving: JoinHandle<()>,
     _nodes: Vec<Arc<Node>>,
@@ -84,36 +68,14 @@ pub struct LocalCluster {
 
 impl LocalCluster {
     /// Returns once the cluster can answer.
-    pub async fn start(options: LocalOptions) -> Result<Self> {
-        let LocalOptions {
-            data,
-            listen: address,
-            nodes,
-            slices,
-            import_dir,
-            s3_dir,
-            wlm,
-            maintenance_delay,
-            memory,
-            password,
-        } = options;
-        let given = Flags {
-            listen: address,
-            nodes,
-            slices,
-            import_dir,
-            s3_dir,
-            wlm,
-            maintenance_delay,
-            memory,
-            ..Flags::default()
-        };
-        let mut data = DataDir::open(&data, "start", given)?;
+    pub async fn start(data: &Path, given: Flags, password: Option<String>) -> Result<Self> {
+        let mut data = DataDir::open(data, "start", given)?;
         let node_count = *data.flags.nodes.get_or_insert(1);
         let slices = *data.flags.slices.get_or_insert_with(cores);
         let (listener, address) =
             listen(data.flags.listen.as_deref().unwrap_or(DEFAULT_LISTEN)).await?;
 
+        let door = door(&data, address)?;
         let working_dir = std::env::current_dir()
             .ok()
             .filter(|_| address.ip().is_loopback());
@@ -124,24 +86,32 @@ impl LocalCluster {
         let leader =
             open_leader(&data, working_dir, password, for_leader, Arc::clone(&peers)).await?;
         let lanes = Lanes::start(STACK_BYTES)?;
+        let console = open_console(&data.flags, address, &leader).await?;
         data.remember()?;
-        let mut nodes = Vec::new();
+        let (mut nodes, mut registrations) = (Vec::new(), Vec::new());
         for number in 0..node_count {
             let dir = data.path.join(format!("node-{number}"));
             let node = Node::open(&dir, slices, memory, Arc::clone(&peers), lanes.clone())?;
-            let assignment = (leader
-                .registrar()
-                .register(node.registration("this process"))
-                .await)
-                .with_context(|| format!("\"{}\" cannot join its cluster", dir.display()))?;
-            node.adopt(&assignment, leader.registrar())?;
+            registrations.push((node.registration("this process")?, Arc::clone(&node), dir));
             nodes.push(node);
+        }
+        // An empty one takes the place of whichever is missing once the others are in.
+        registrations.sort_by_key(|(registration, ..)| registration.cluster.is_none());
+        for (registration, node, dir) in registrations {
+            let lease = (leader.registrar().register(registration).await)
+                .with_context(|| format!("\"{}\" cannot join its cluster", dir.display()))?;
+            node.adopt(lease.assignment, leader.registrar())?;
+            // Its term lasts as long as the process.
+            lease.guard.disarm();
         }
 
         let shutdown = CancellationToken::new();
+        let serving = tokio::spawn(leader.clone().serve(listener, door, shutdown.clone()));
+        leader.ready().await;
         Ok(Self {
             address,
-            serving: tokio::spawn(leader.serve(listener, shutdown.clone())),
+            console,
+            serving,
             shutdown,
             _nodes: nodes,
             _data: data,

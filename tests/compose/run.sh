@@ -4,22 +4,22 @@
 # The Dockerfile's two base images are made from this machine's files, and the build image already
 # holds the given binary. So all of the Dockerfile runs but its `cargo install`.
 #
-# usage: tests/compose/run.sh PATH/TO/slipher
+# usage: tests/compose/run.sh PATH/TO/slipher PATH/TO/write-workload
 set -euo pipefail
-binary=$(realpath "${1:?usage: $0 PATH/TO/slipher}")
+usage="usage: $0 PATH/TO/slipher PATH/TO/write-workload"
+binary=$(realpath "${1:?$usage}")
+generator=$(realpath "${2:?$usage}")
 cd "$(dirname "$0")/../.."
 
 scratch=$(mktemp -d)
 export COMPOSE_PROJECT_NAME=slipher-test-$$
 export RUNTIME_IMAGE=$COMPOSE_PROJECT_NAME-runtime BUILD_IMAGE=$COMPOSE_PROJECT_NAME-build
-export SLIPHER_IMPORT_FOLDER=$scratch/import SLIPHER_PORT=0 SLIPHER_PASSWORD=compose-test
+export SLIPHER_IMPORT_FOLDER=$scratch/import SLIPHER_PORT=0 SLIPHER_CONSOLE_PORT=0 SLIPHER_PASSWORD=compose-test
 computes=(compute-1 compute-2 compute-3)
 
-if docker compose version >/dev/null 2>&1; then
-    compose() { docker compose "$@"; }
-else
-    compose() { docker-compose "$@"; }
-fi
+compose="docker compose"
+$compose version >/dev/null 2>&1 || compose=docker-compose
+compose() { $compose "$@"; }
 
 clean_up() {
     local status=$?
@@ -89,6 +89,7 @@ sql() {
 
 install -d "$SLIPHER_IMPORT_FOLDER"
 seq 10000 | install -m 644 /dev/stdin "$SLIPHER_IMPORT_FOLDER/numbers.txt"
+(umask 022 && "$generator" ssb 0.052 "$SLIPHER_IMPORT_FOLDER")
 make_base_images
 compose build
 bring_up
@@ -113,10 +114,16 @@ check "every node holds rows" 3 "$(sql "SELECT COUNT(DISTINCT s.node) FROM stv_t
 neighbours="SELECT COUNT(*), SUM(a.n) FROM numbers a JOIN numbers b ON a.n + 1 = b.n"
 check "a join across nodes" "9999|49995000" "$(sql "$neighbours")"
 
+benches/python tests/compose/drill.py "postgres://admin:$SLIPHER_PASSWORD@$address/dev" "$compose" "$SLIPHER_IMPORT_FOLDER"
+
 compose stop
 for service in leader "${computes[@]}"; do
     check "$service stops cleanly" 0 "$(inspect "$service" '{{.State.ExitCode}}')"
 done
+compose down
+docker volume rm "${COMPOSE_PROJECT_NAME}_leader"
+SLIPHER_RECOVER=true bring_up
+check "the catalog outlives the leader's volume" "9999|49995000" "$(sql "$neighbours")"
 compose down
 bring_up
 check "the rows outlive their containers" "9999|49995000" "$(sql "$neighbours")"

@@ -12,12 +12,22 @@ Row = tuple[object, ...]
 Connection = psycopg.Connection[Row]
 
 
-def answer(connection: Connection, sql: str, seconds: float) -> list[Row]:
-    """The query's rows. It is cancelled if it takes longer than `seconds`."""
+def answer(
+    connection: Connection, sql: str, seconds: float, target: str | None = None
+) -> list[Row]:
+    """The query's rows. It is cancelled if it takes longer than `seconds`.
+
+    A change of `target` is undone. Its rows are the number that it reports, and all that it leaves.
+    """
     deadline = Timer(seconds, connection.cancel)
     deadline.start()
     try:
-        rows = connection.execute(sql).fetchall()
+        if target is None:
+            rows = connection.execute(sql).fetchall()
+        else:
+            with connection.transaction(force_rollback=True):
+                rows = [(connection.execute(sql).rowcount,)]
+                rows += connection.execute(f"SELECT * FROM {target}")
     finally:
         deadline.cancel()
     return [tuple(map(comparable, row)) for row in rows]

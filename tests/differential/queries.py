@@ -19,6 +19,8 @@ JOINS = ["JOIN", "JOIN", "JOIN", "LEFT JOIN", "LEFT JOIN", "RIGHT JOIN", "FULL J
 class Query:
     sql: str
     ordered: bool
+    # The table that it changes, if it is no query.
+    target: str | None = None
 
 
 @dataclass(frozen=True)
@@ -210,11 +212,13 @@ class Queries(Expressions):
         columns = tuple(Value(f"{alias}.c{n}", kind) for n, kind in enumerate(kinds))
         return Source(f"{sql} {alias}", columns, [column.sql for column in columns])
 
-    def table(self) -> Source:
+    def any_table(self) -> Table:
         large = self.large and self.chance(0.7)
         tables = [table for table in self.tables if (len(table.rows) > LARGE) == large]
-        table = self.random.choices(tables, [min(len(t.rows), 4) + 1 for t in tables])[0]
-        alias = next(self.aliases)
+        return self.random.choices(tables, [min(len(t.rows), 4) + 1 for t in tables])[0]
+
+    def table(self) -> Source:
+        table, alias = self.any_table(), next(self.aliases)
         columns = tuple(Value(f"{alias}.{c.name}", c.kind) for c in table.columns)
         return Source(f"{table.name} {alias}", columns, [f"{alias}.id"], is_table=True)
 

@@ -10,9 +10,10 @@ from random import Random
 from tempfile import gettempdir
 
 import psycopg
-from psycopg.errors import DataError, FeatureNotSupported, QueryCanceled
+from psycopg.errors import DataError, FeatureNotSupported, NotNullViolation, QueryCanceled
 
 from answers import Connection, Row, answer, difference
+from changes import Changes
 from queries import Queries, Query
 from tables import STYLES, Copy, placed, random_tables
 
@@ -20,6 +21,7 @@ from tables import STYLES, Copy, placed, random_tables
 MAX_COST = 20_000
 # Many wrong plans give no rows too, so an empty answer shows little.
 EMPTY_ANSWERS_KEPT = 0.15
+SHARE_OF_CHANGES = 0.1
 
 
 @dataclass(frozen=True)
@@ -59,12 +61,13 @@ class Trial:
         """Queries that PostgreSQL answers cheaply, with its answers."""
         for attempt in count():
             random = Random(f"{self.name}-{attempt}")
-            query = Queries(random, self.tables).statement()
+            maker = Changes if random.random() < SHARE_OF_CHANGES else Queries
+            query = maker(random, self.tables).statement()
             try:
                 if cost(postgres, query.sql) > MAX_COST:
                     continue
-                rows = answer(postgres, query.sql, seconds=2)
-            except (DataError, FeatureNotSupported, QueryCanceled):
+                rows = answer(postgres, query.sql, 2, query.target)
+            except (DataError, FeatureNotSupported, NotNullViolation, QueryCanceled):
                 continue
             if rows or random.random() < EMPTY_ANSWERS_KEPT:
                 yield random, query, rows
@@ -75,14 +78,15 @@ class Trial:
         """Runs the query on each cluster, with one style for all tables and with a mixture."""
         for options, cluster in clusters.items():
             for styles in ([random.choice(STYLES)], STYLES):
-                sql = on_copies(query.sql, styles, random)
+                copy = on_copies(query, styles, random)
                 try:
-                    fault = difference(expected, answer(cluster, sql, seconds=60), query.ordered)
+                    actual = answer(cluster, copy.sql, 60, copy.target)
+                    fault = difference(expected, actual, query.ordered)
                 except psycopg.Error as error:
                     fault = f"error {error.sqlstate}: {error}"
                 if fault:
                     setup = f"slipher start {options}; psql -f {self.write_script()}"
-                    print(f"DIFFERENT: {fault}\n  {setup}\n  {sql};\n", flush=True)
+                    print(f"DIFFERENT: {fault}\n  {setup}\n  {copy.sql};\n", flush=True)
                     return False
         return True
 
@@ -113,5 +117,12 @@ def cost(postgres: Connection, sql: str) -> float:
     return max(map(float, re.findall(r"\.\.(\d+\.\d+) rows=", plan)))
 
 
-def on_copies(sql: str, styles: list[str], random: Random) -> str:
-    return re.sub(r"\bs\d+t\d+\b", lambda table: f"{table[0]}_{random.choice(styles)}", sql)
+def on_copies(query: Query, styles: list[str], random: Random) -> Query:
+    """Each mention of a table gets a copy of its own, but a change's target has only one."""
+    fixed = {query.target: random.choice(styles)}
+
+    def copy_of(table: str) -> str:
+        return f"{table}_{fixed.get(table) or random.choice(styles)}"
+
+    sql = re.sub(r"\bs\d+t\d+\b", lambda table: copy_of(table[0]), query.sql)
+    return Query(sql, query.ordered, query.target and copy_of(query.target))

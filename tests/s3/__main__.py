@@ -2,75 +2,20 @@
 
 import argparse
 import gzip
-import json
 import os
-import socket
-import subprocess
 import tempfile
-import time
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from pathlib import Path
 
-import boto3
-import botocore.config
-import botocore.exceptions
 import duckdb
 import psycopg
 from engines import Slipher
 
-KEY, SECRET, BUCKET = "dummy-key", "dummy-secret", "lake"
+from seaweed import BUCKET, KEY, SECRET, seaweedfs
+
 KEYS = f"ACCESS_KEY_ID '{KEY}' SECRET_ACCESS_KEY '{SECRET}'"
 # A listing has 1,000 keys a page.
 OBJECTS = 1100
-
-
-def free_ports(count):
-    with ExitStack() as stack:
-        sockets = [
-            stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)
-        ]
-        return [each.getsockname()[1] for each in sockets]
-
-
-@contextmanager
-def seaweedfs(weed, folder):
-    """Yields a client of a server that has an empty bucket."""
-    identity = {
-        "name": "tests",
-        "credentials": [{"accessKey": KEY, "secretKey": SECRET}],
-        "actions": ["Admin", "Read", "Write", "List"],
-    }
-    (folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
-    parts = ("master", "volume", "filer", "s3")
-    flags = [f"-{part}.port{kind}" for part in parts for kind in ("", ".grpc")]
-    ports = dict(zip(flags, free_ports(len(flags)), strict=True))
-    command = [weed, "server", "-s3", "-dir=.", "-s3.config=s3.json", "-s3.port.iceberg=0"]
-    command += ["-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-master.telemetry=false"]
-    command += ["-master.peers=none", "-master.volumeSizeLimitMB=100", "-volume.max=32"]
-    command += ["-volume.minFreeSpace=0", "-filer.localSocket=filer", "-s3.localSocket=s3"]
-    command += [f"{flag}={port}" for flag, port in ports.items()]
-    client = boto3.client(
-        "s3",
-        endpoint_url=f"http://127.0.0.1:{ports['-s3.port']}",
-        aws_access_key_id=KEY,
-        aws_secret_access_key=SECRET,
-        region_name="us-east-1",
-        config=botocore.config.Config(retries={"total_max_attempts": 1}),
-    )
-    log = folder / "seaweedfs.log"
-    with log.open("w") as out, subprocess.Popen(command, cwd=folder, stderr=out) as server:
-        try:
-            deadline = time.monotonic() + 120
-            while True:
-                try:
-                    client.create_bucket(Bucket=BUCKET)
-                    break
-                except botocore.exceptions.EndpointConnectionError:
-                    assert server.poll() is None and time.monotonic() < deadline, log.read_text()
-                    time.sleep(0.2)
-            yield client
-        finally:
-            server.kill()
 
 
 def read(s3, key):
@@ -147,6 +92,39 @@ def a_refusal_has_its_state_and_no_secret(_s3, sql, _):
     assert "dummy" not in str(sql.execute("SELECT * FROM sys_query_history").fetchall())
 
 
+def the_own_identity_is_used_only_if_lent(s3, sql, folder, binary):
+    copy = f"COPY days FROM 's3://{BUCKET}/days/d 1' IAM_ROLE default GZIP"
+    try:
+        sql.execute(copy)
+    except psycopg.Error as error:
+        assert "--aws-identity" in error.diag.message_hint, error
+    else:
+        raise AssertionError("the role was granted")
+    os.environ["SLIPHER_AWS_IDENTITY"] = "true"
+    with Slipher(binary, folder / "lent", folder, nodes=2).running() as lent:
+        lent.execute("CREATE EXTERNAL SCHEMA x FROM DATA CATALOG DATABASE 'x' IAM_ROLE default")
+        location = f"LOCATION 's3://{BUCKET}/feed/'"
+        lent.execute(f"CREATE EXTERNAL TABLE x.feed (n INT) {location}")
+        lent.execute("CREATE TABLE fed (n INT)")
+        lent.execute(f"COPY fed FROM 's3://{BUCKET}/feed/' IAM_ROLE default JOB CREATE j AUTO OFF")
+        lent.execute(f"UNLOAD ('SELECT 1') TO 's3://{BUCKET}/feed/' IAM_ROLE default")
+        lent.execute("COPY JOB RUN j")
+        s3.put_object(Bucket=BUCKET, Key="feed/more.gz", Body=gzip.compress(b"2\n"))
+        both = "SELECT (SELECT sum(n) FROM x.feed), sum(n) FROM fed"
+        assert lent.execute(both).fetchall() == [(3, 1)]
+
+
+def a_table_comes_back_from_a_snapshot(s3, sql, _):
+    place = f"IN 's3://{BUCKET}/vault' {KEYS}"
+    sql.execute(f"CREATE SNAPSHOT first {place}")
+    sql.execute(f"RESTORE TABLE days AS restored FROM SNAPSHOT first {place}")
+    total = OBJECTS * (OBJECTS - 1) // 2
+    assert sql.execute("SELECT COUNT(*), SUM(n) FROM restored").fetchall() == [(OBJECTS, total)]
+    assert "vault/snapshots/first.slipher-snapshot" in listed(s3, "vault/")
+    sql.execute(f"DROP SNAPSHOT first {place}")
+    assert listed(s3, "vault/") == []
+
+
 def main():
     parser = argparse.ArgumentParser(prog="benches/python tests/s3", description=__doc__)
     parser.add_argument("--binary", type=Path, required=True, help="slipher")
@@ -157,6 +135,7 @@ def main():
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         s3 = stack.enter_context(seaweedfs(options.weed.resolve(), folder))
         os.environ["AWS_ENDPOINT_URL"] = s3.meta.endpoint_url
+        os.environ.update(AWS_ACCESS_KEY_ID=KEY, AWS_SECRET_ACCESS_KEY=SECRET)
         slipher = Slipher(options.binary.resolve(), folder / "slipher", folder, nodes=2)
         sql = stack.enter_context(slipher.running())
         for check in [
@@ -165,9 +144,12 @@ def main():
             duckdb_reads_partitioned_parquet,
             encrypted_asks_the_server_to_encrypt,
             a_refusal_has_its_state_and_no_secret,
+            a_table_comes_back_from_a_snapshot,
         ]:
             check(s3, sql, folder)
             print("ok:", check.__name__.replace("_", " "), flush=True)
+        the_own_identity_is_used_only_if_lent(s3, sql, folder, slipher.binary)
+        print("ok: the own identity is used only if lent")
 
 
 main()

@@ -20,6 +20,18 @@ pub enum Layout {
     OneProcess { slices: u16 },
     /// A leader and [`NODES`] compute processes of two slices each.
     Processes,
+    /// The same with this many.
+    Nodes(usize),
+}
+
+impl Layout {
+    fn processes(self) -> usize {
+        match self {
+            Self::OneProcess { .. } => 0,
+            Self::Processes => NODES,
+            Self::Nodes(count) => count,
+        }
+    }
 }
 
 pub struct Node {
@@ -35,8 +47,10 @@ pub struct Cluster {
     pub leader: Process,
     pub nodes: Vec<Node>,
     pub url: String,
+    /// Not kept up when only the leader restarts.
+    pub http_address: String,
     layout: Layout,
-    cluster_address: String,
+    pub cluster_address: String,
     // Last, so that the processes die before their folder goes.
     pub scratch: Scratch,
 }
@@ -46,11 +60,20 @@ impl Cluster {
         Self::start_in(Scratch::new(), layout).await
     }
 
+    /// With these variables for every process.
+    pub async fn with_settings(layout: Layout, settings: &[(&'static str, &str)]) -> Self {
+        let mut scratch = Scratch::new();
+        (scratch.settings).extend(
+            settings
+                .iter()
+                .map(|&(name, value)| (name, value.to_owned())),
+        );
+        Self::start_in(scratch, layout).await
+    }
+
     /// With `--memory` for every process.
     pub async fn with_memory(layout: Layout, size: &str) -> Self {
-        let mut scratch = Scratch::new();
-        scratch.settings.push(("SLIPHER_MEMORY", size.to_owned()));
-        Self::start_in(scratch, layout).await
+        Self::with_settings(layout, &[("SLIPHER_MEMORY", size)]).await
     }
 
     /// With a `--wlm` file that holds `json`.
@@ -63,9 +86,7 @@ impl Cluster {
 
     /// With upkeep as soon as a table needs it. Other clusters put it off beyond any test's end.
     pub async fn with_upkeep(layout: Layout) -> Self {
-        let mut scratch = Scratch::new();
-        scratch.settings.push((MAINTENANCE_DELAY, "0".to_owned()));
-        Self::start_in(scratch, layout).await
+        Self::with_settings(layout, &[(MAINTENANCE_DELAY, "0")]).await
     }
 
     /// On whatever data the scratch folder has in `leader/`.
@@ -80,12 +101,17 @@ impl Cluster {
             leader: spawn_leader(&scratch, layout, ANY_PORT, None),
             nodes: Vec::new(),
             url: String::new(),
+            http_address: String::new(),
             layout,
             cluster_address: String::new(),
             scratch,
         };
         cluster.form(None).await;
         cluster
+    }
+
+    pub fn sql_address(&self) -> &str {
+        self.url.split(['@', '/']).nth(3).unwrap()
     }
 
     pub async fn session(&self) -> Session {
@@ -103,16 +129,62 @@ impl Cluster {
     }
 
     /// `kill -9` of the leader alone. It comes back where the nodes look for it.
-    pub async fn restart_leader(&mut self) {
+    pub async fn restart_leader(&mut self, failpoints: Option<&str>) {
         self.leader.stop(libc::SIGKILL).await;
+        self.leader = spawn_leader(
+            &self.scratch,
+            self.layout,
+            &self.cluster_address,
+            failpoints,
+        );
+        self.url = self.leader.announcement("ready: ").await;
+    }
+
+    /// `kill -9` of the leader, whose data directory is put aside as `leader-before`. One with
+    /// `--recover` starts in its place, and may not be ready for a while.
+    pub async fn begin_recovery(&mut self) {
+        self.leader.stop(libc::SIGKILL).await;
+        let before = self.scratch.path("leader-before");
+        let _ = fs::remove_dir_all(&before);
+        fs::rename(self.scratch.path("leader"), before).unwrap();
+        self.scratch
+            .settings
+            .push(("SLIPHER_RECOVER", "true".to_owned()));
         self.leader = spawn_leader(&self.scratch, self.layout, &self.cluster_address, None);
+        self.scratch.settings.pop();
+    }
+
+    pub async fn recover_leader(&mut self) {
+        self.begin_recovery().await;
         self.url = self.leader.announcement("ready: ").await;
     }
 
     /// `kill -9` of one compute process. It comes back on another port.
-    pub async fn restart_node(&mut self, index: usize) {
+    pub async fn restart_node(&mut self, index: usize, failpoints: Option<&str>) {
         self.nodes[index].process.stop(libc::SIGKILL).await;
-        self.nodes[index] = Node::registered(self.spawn_node(index, None)).await;
+        self.nodes[index] = Node::registered(self.start_node(index, failpoints)).await;
+    }
+
+    /// The same, but with an empty data directory.
+    pub async fn wipe_node(&mut self, index: usize) {
+        self.nodes[index].process.stop(libc::SIGKILL).await;
+        fs::remove_dir_all(self.scratch.path(&node_name(index))).unwrap();
+        self.restart_node(index, None).await;
+    }
+
+    pub async fn add_node(&mut self) {
+        let process = self.start_node(self.nodes.len(), None);
+        self.nodes.push(Node::registered(process).await);
+    }
+
+    /// Waits until `nodes` are up and serving, and every file has its copies on them.
+    pub async fn wait_until_whole(&self, nodes: usize) {
+        let session = self.session().await;
+        let serving = "SELECT COUNT(*) FROM stv_nodes WHERE state = 'up' AND serves_slices <> '' AND keeps_catalog";
+        session.wait_for_rows(serving, &[&nodes.to_string()]).await;
+        session
+            .wait_for_rows("SELECT SUM(missing_copies) FROM stv_slice_copies", &["0"])
+            .await;
     }
 
     /// Puts a file where COPY may read it, and returns its path.
@@ -139,12 +211,21 @@ impl Cluster {
         session.run(&self.copy_statement(table, rows)).await;
     }
 
-    /// The segment files of one compute process, in order of name.
-    pub fn segment_files(&self, index: usize) -> Vec<PathBuf> {
-        let mut files = Vec::new();
-        find_files(&self.scratch.path(&node_name(index)), &mut files);
-        files.retain(|path| path.extension().is_some_and(|extension| extension == "seg"));
+    /// The files of rows and of deletes that one compute process has or is getting, in order of name.
+    pub fn stored_files(&self, index: usize) -> Vec<PathBuf> {
+        let (dir, mut files) = (self.scratch.path(&node_name(index)), Vec::new());
+        find_files(&dir, &mut files);
+        files.retain(|path| {
+            path.parent()
+                .is_some_and(|it| it != dir && !it.ends_with("spill"))
+        });
         files.sort();
+        files
+    }
+
+    pub fn segment_files(&self, index: usize) -> Vec<PathBuf> {
+        let mut files = self.stored_files(index);
+        files.retain(|path| path.extension().is_some_and(|extension| extension == "seg"));
         files
     }
 
@@ -172,19 +253,20 @@ impl Cluster {
 
     /// Gives a new leader its nodes, and waits until it can answer.
     async fn form(&mut self, failpoints: Option<&str>) {
-        if let Layout::Processes = self.layout {
+        if self.layout.processes() > 0 {
             self.cluster_address = self.leader.announcement("cluster port: ").await;
-            let processes: Vec<_> = (0..NODES)
-                .map(|index| self.spawn_node(index, failpoints.filter(|_| index == 0)))
+            let processes: Vec<_> = (0..self.layout.processes())
+                .map(|index| self.start_node(index, failpoints.filter(|_| index == 0)))
                 .collect();
             for process in processes {
                 self.nodes.push(Node::registered(process).await);
             }
         }
+        self.http_address = self.leader.announcement("console: http://").await;
         self.url = self.leader.announcement("ready: ").await;
     }
 
-    fn spawn_node(&self, index: usize, failpoints: Option<&str>) -> Process {
+    pub fn start_node(&self, index: usize, failpoints: Option<&str>) -> Process {
         let (name, leader) = (node_name(index), &self.cluster_address);
         let arguments =
             format!("compute --data {name} --listen {ANY_PORT} --leader {leader} --slices 2");
@@ -217,7 +299,10 @@ fn spawn_leader(
 ) -> Process {
     let role = match layout {
         Layout::OneProcess { slices } => format!("start --slices {slices}"),
-        Layout::Processes => format!("leader --nodes {NODES} --cluster-listen {cluster_address}"),
+        _ => format!(
+            "leader --nodes {} --cluster-listen {cluster_address}",
+            layout.processes()
+        ),
     };
     let mut command = member(
         scratch,

@@ -1,6 +1,7 @@
 //! What the tests share: processes, clusters made of them, and sessions on those.
 
 mod cluster;
+pub mod facts;
 mod plan;
 mod process;
 mod session;

@@ -162,6 +162,10 @@ impl Process {
     /// Sends a signal and waits for the process to end.
     pub async fn stop(&mut self, signal: libc::c_int) -> ExitStatus {
         self.signal(signal);
+        self.exit().await
+    }
+
+    pub async fn exit(&mut self) -> ExitStatus {
         patiently("a process to exit", self.child.wait())
             .await
             .unwrap()

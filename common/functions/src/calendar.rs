@@ -3,12 +3,10 @@
 use arrow::datatypes::IntervalMonthDayNano;
 use slipher_common::interval::from_parts;
 pub use slipher_common::interval::micros as interval_micros;
+pub use slipher_common::types::{
+    MICROS_PER_DAY, MICROS_PER_HOUR, MICROS_PER_MINUTE, MICROS_PER_SECOND,
+};
 use slipher_common::{Result, SqlError, SqlState};
-
-pub const MICROS_PER_SECOND: i64 = 1_000_000;
-pub const MICROS_PER_MINUTE: i64 = 60 * MICROS_PER_SECOND;
-pub const MICROS_PER_HOUR: i64 = 60 * MICROS_PER_MINUTE;
-pub const MICROS_PER_DAY: i64 = 24 * MICROS_PER_HOUR;
 
 /// Julian day 0, in 4714 BC.
 pub const FIRST_DAY: i64 = Date::new(-4713, 11, 24).days();

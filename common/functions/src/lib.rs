@@ -31,5 +31,5 @@ pub use registry::{
     aggregate_function, aggregate_function_names, is_helper, scalar_function,
     scalar_function_names, window_function, window_function_names,
 };
-pub use scalar::{is_date_part, parameter_types, scalar_call};
+pub use scalar::{is_date_part, parameter_types, scalar_call, with_backslash_escapes};
 pub use types::{Family, digits, sql_type, type_name};

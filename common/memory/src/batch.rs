@@ -34,6 +34,15 @@ fn column_bytes(column: &ArrayRef) -> usize {
     }
 }
 
+/// Drops the strings that a view array keeps alive but does not show. Other arrays are unchanged.
+pub fn without_unused_strings(column: &ArrayRef) -> ArrayRef {
+    match column.data_type() {
+        DataType::Utf8View => Arc::new(column.as_string_view().gc()),
+        DataType::BinaryView => Arc::new(column.as_binary_view().gc()),
+        _ => Arc::clone(column),
+    }
+}
+
 /// Copies out the columns that use less than half of the buffers that they keep alive.
 pub fn compact(batch: &RecordBatch) -> Result<RecordBatch> {
     let columns = batch.columns().iter().map(|column| -> ArrayRef {
@@ -41,8 +50,7 @@ pub fn compact(batch: &RecordBatch) -> Result<RecordBatch> {
             return Arc::clone(column);
         }
         match column.data_type() {
-            DataType::Utf8View => Arc::new(column.as_string_view().gc()),
-            DataType::BinaryView => Arc::new(column.as_binary_view().gc()),
+            DataType::Utf8View | DataType::BinaryView => without_unused_strings(column),
             _ => make_array(copy_array_data(&column.to_data())),
         }
     });

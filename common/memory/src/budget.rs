@@ -18,10 +18,10 @@ pub struct Budget {
     bytes: usize,
     /// One for each slice.
     spill_dirs: Vec<PathBuf>,
-    ledger: Mutex<Ledger>,
+    ledger: Arc<Mutex<Ledger>>,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 struct Ledger {
     by_slice: Vec<usize>,
     /// Held for all slices at once, each of which bears an equal part.
@@ -46,16 +46,32 @@ impl Budget {
                 SqlError::io(format_args!("clear \"{}\"", dir.display()), cause)
             })?;
         }
-        let ledger = Ledger {
-            by_slice: vec![0; spill_dirs.len()],
-            for_all: 0,
-            by_queue: HashMap::new(),
-        };
-        Ok(Arc::new(Self {
+        let undivided = Self {
             bytes,
+            spill_dirs: Vec::new(),
+            ledger: Arc::default(),
+        };
+        Ok(undivided.divided(spill_dirs))
+    }
+
+    /// The same memory, among other slices. What is held under either counts against both.
+    pub fn divided(&self, spill_dirs: Vec<PathBuf>) -> Arc<Self> {
+        let by_slice = &mut self.ledger.lock().by_slice;
+        by_slice.resize(by_slice.len().max(spill_dirs.len()), 0);
+        Arc::new(Self {
+            bytes: self.bytes,
             spill_dirs,
-            ledger: Mutex::new(ledger),
-        }))
+            ledger: Arc::clone(&self.ledger),
+        })
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    /// By operators.
+    pub fn held_bytes(&self) -> usize {
+        self.ledger.lock().by_queue.values().sum()
     }
 
     pub fn cache_bytes_per_slice(&self) -> usize {

@@ -14,7 +14,7 @@ mod store;
 mod workspace;
 
 pub use self::aggregate::{aggregate_repeats, can_aggregate_repeats};
-pub use self::batch::{compact, compact_stream, value_bytes};
+pub use self::batch::{compact, compact_stream, value_bytes, without_unused_strings};
 pub use self::budget::{Budget, Share};
 pub use self::fanout::Fanout;
 pub use self::join::BoundedJoin;

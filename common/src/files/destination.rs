@@ -1,5 +1,6 @@
-//! The prefix under which an UNLOAD makes its files. A file appears whole or not at all.
+//! The prefix under which an UNLOAD or a backup makes its files. A file appears whole or not at all.
 
+use std::collections::BTreeMap;
 use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -69,7 +70,7 @@ impl FileAccess {
                 let store = Store::S3 {
                     endpoint: s3::endpoint(),
                     bucket: bucket.to_owned(),
-                    access: access.clone(),
+                    access: self.checked(access)?,
                     encryption,
                 };
                 (prefix.to_owned(), store)
@@ -116,13 +117,19 @@ impl Destination {
 
     /// The files that are here already, by what follows the prefix.
     pub async fn list(&self) -> Result<Vec<String>> {
+        Ok(self.files().await?.into_keys().collect())
+    }
+
+    /// The same, with what it takes to read each.
+    pub async fn files(&self) -> Result<BTreeMap<String, InputFile>> {
         let prefix = self.prefix.clone();
         let files = match self.open()? {
             Opened::Local(fence) => blocking(move || fence.list_prefix(&prefix)).await?,
             Opened::S3(bucket) => bucket.list(&prefix).await?,
         };
-        let name = |file: InputFile| Some(file.name.get(self.location.len()..)?.to_owned());
-        Ok(files.into_iter().filter_map(name).collect())
+        let named =
+            |file: InputFile| Some((file.name.get(self.location.len()..)?.to_owned(), file));
+        Ok(files.into_iter().filter_map(named).collect())
     }
 
     pub async fn remove(&self, names: &[String]) -> Result<()> {

@@ -3,9 +3,9 @@
 //! Every path is resolved before it is checked, and checked again by the node that opens it.
 
 use std::collections::HashSet;
-use std::fs::{File, Permissions};
+use std::fs::{File, Metadata, Permissions};
 use std::io;
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
@@ -28,6 +28,7 @@ pub(super) struct Fence {
 
 impl Fence {
     pub fn import(access: &FileAccess) -> Result<Self> {
+        access.check_role("a path on the server")?;
         let root = access.import_dir.as_deref();
         Self::new(access, root, "--import-dir", "", Place::Imported)
     }
@@ -132,16 +133,31 @@ impl Fence {
                 continue;
             }
             let failed = |cause| self.unreadable(&folder, cause);
-            for entry in directory.read_dir().map_err(failed)? {
+            let entries = match directory.read_dir() {
+                Err(cause) if cause.kind() == io::ErrorKind::NotFound => continue,
+                entries => entries.map_err(failed)?,
+            };
+            for entry in entries {
                 let entry = entry.map_err(failed)?;
                 let name = entry.file_name().to_string_lossy().into_owned();
                 if !name.starts_with(stem) || Some(entry.path()) == self.excluded {
                     continue;
                 }
                 let written = format!("{folder}{name}");
-                match self.resolve_existing(&entry.path(), &written)? {
-                    real if real.is_dir() => pending.push((real, written + "/", "")),
-                    real => files.push(self.describe(real, &written)?),
+                let listed = self
+                    .resolve_existing(&entry.path(), &written)
+                    .and_then(|real| {
+                        match real.is_dir() {
+                            true => pending.push((real, format!("{written}/"), "")),
+                            false => files.push(self.describe(real, &written)?),
+                        }
+                        Ok(())
+                    });
+                // A writer's draft comes and goes, and its lock may be a link to nowhere.
+                let is_idle = || name.starts_with('.') || !entry.path().is_symlink();
+                match listed {
+                    Err(error) if error.state == SqlState::UndefinedFile && is_idle() => {}
+                    other => other?,
                 }
             }
         }
@@ -152,7 +168,8 @@ impl Fence {
         let written = listed.name.trim_start_matches(self.scheme);
         let failed = |cause| self.unreadable(written, cause);
         let file = File::open(self.resolve_existing(path, written)?).map_err(failed)?;
-        if file.metadata().map_err(failed)?.len() != listed.size {
+        let metadata = file.metadata().map_err(failed)?;
+        if (metadata.len(), modified_micros(&metadata)) != (listed.size, listed.modified_micros) {
             return Err(changed(&listed.name));
         }
         Ok(Arc::new(file))
@@ -205,7 +222,12 @@ impl Fence {
             return Err(SqlError::new(SqlState::WrongObjectType, message));
         }
         let (size, place) = (metadata.len(), (self.place)(real));
-        Ok(InputFile { name, size, place })
+        Ok(InputFile {
+            name,
+            size,
+            modified_micros: modified_micros(&metadata),
+            place,
+        })
     }
 
     fn unreadable(&self, written: &str, cause: io::Error) -> SqlError {
@@ -214,6 +236,10 @@ impl Fence {
             cause,
         )
     }
+}
+
+fn modified_micros(metadata: &Metadata) -> i64 {
+    (metadata.mtime().saturating_mul(1_000_000)).saturating_add(metadata.mtime_nsec() / 1000)
 }
 
 fn split_name(path: &str) -> (&Path, &str) {
@@ -242,6 +268,7 @@ mod tests {
             import_dir: Some(top.path().join("in")),
             excluded_dir: Some(top.path().join("in/data")),
             s3_dir: Some(top.path().join("in")),
+            ..FileAccess::default()
         };
         (top, access)
     }

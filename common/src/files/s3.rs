@@ -1,4 +1,4 @@
-//! Objects in S3, reached with the statement's own keys or with none, never with the node's.
+//! Objects in S3, reached with the statement's keys, with none, or if the operator allows, with the process's.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -70,11 +70,23 @@ fn check_name(kind: &str, name: &str, punctuation: &[u8]) -> Result<()> {
     Err(SqlError::new(SqlState::InvalidParameterValue, message))
 }
 
-fn credential(credentials: &Credentials) -> Result<Option<AwsCredential>> {
+/// A client that signs with `credentials`.
+fn builder(credentials: &Credentials) -> Result<AmazonS3Builder> {
+    // Without a provider, even for unsigned requests, the builder picks instance metadata.
+    let signing = |key_id: &str, secret_key: &str, token| {
+        let (key_id, secret_key) = (key_id.to_owned(), secret_key.to_owned());
+        let provider = StaticCredentialProvider::new(AwsCredential {
+            key_id,
+            secret_key,
+            token,
+        });
+        AmazonS3Builder::new().with_credentials(Arc::new(provider))
+    };
     match credentials {
-        Credentials::None => Ok(None),
+        Credentials::None => Ok(signing("", "", None).with_skip_signature(true)),
+        Credentials::Own => Ok(AmazonS3Builder::from_env()),
         Credentials::Role(_) => Err(SqlError::unsupported("IAM_ROLE for S3")
-            .hint("Give ACCESS_KEY_ID and SECRET_ACCESS_KEY, or start the server with --s3-dir.")),
+            .hint("Give ACCESS_KEY_ID and SECRET_ACCESS_KEY, or start the server with --aws-identity or --s3-dir.")),
         Credentials::Keys {
             access_key_id,
             secret_access_key,
@@ -85,11 +97,7 @@ fn credential(credentials: &Credentials) -> Result<Option<AwsCredential>> {
                 let message = "the access key id or session token holds an invalid character";
                 return Err(SqlError::new(SqlState::InvalidParameterValue, message));
             }
-            Ok(Some(AwsCredential {
-                key_id: access_key_id.clone(),
-                secret_key: secret_access_key.clone(),
-                token: session_token.clone(),
-            }))
+            Ok(signing(access_key_id, secret_access_key, session_token.clone()))
         }
     }
 }
@@ -111,19 +119,9 @@ impl Bucket {
         access: &S3Access,
         encryption: Option<&Encryption>,
     ) -> Result<Self> {
-        let credential = credential(&access.credentials)?;
-        let unsigned = credential.is_none();
-        // Without a provider, even for unsigned requests, the builder picks instance metadata.
-        let provider = StaticCredentialProvider::new(credential.unwrap_or(AwsCredential {
-            key_id: String::new(),
-            secret_key: String::new(),
-            token: None,
-        }));
         let options = ClientOptions::new().with_timeout(REQUEST_TIMEOUT);
-        let mut builder = AmazonS3Builder::new()
+        let mut builder = builder(&access.credentials)?
             .with_bucket_name(name)
-            .with_credentials(Arc::new(provider))
-            .with_skip_signature(unsigned)
             .with_client_options(options.with_allow_http(endpoint.is_some()))
             .with_retry(RetryConfig {
                 max_retries: RETRIES,
@@ -192,6 +190,7 @@ impl Bucket {
         InputFile {
             name: format!("s3://{}/{}", self.name, object.location),
             size: object.size,
+            modified_micros: object.last_modified.timestamp_micros(),
             place: Place::S3(Object {
                 endpoint: self.endpoint.clone(),
                 bucket: self.name.clone(),

@@ -1,5 +1,7 @@
 //! How a COPY's input is laid out, and how its fields become values.
 
+use std::borrow::Cow;
+
 use serde::{Deserialize, Serialize};
 
 use super::JsonPath;
@@ -10,12 +12,37 @@ use crate::zone::Zone;
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum FileFormat {
     Text(Box<TextFormat>),
-    Parquet,
+    Parquet(ParquetFormat),
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ParquetFormat {
+    pub shape: RowShape,
+    /// SERIALIZETOJSON: whether nested values load as JSON.
+    pub serializes: bool,
+    /// As in [`ValueRules`].
+    pub truncates: bool,
+    pub replacement: Option<u8>,
+}
+
+/// How a row's fields must fit the columns.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum RowShape {
+    #[default]
+    Exact,
+    /// FILLRECORD: it may lack the last ones.
+    Filled,
+    /// Those that it lacks are NULL, and any others are passed over. Parquet's go by name.
+    Loose,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct TextFormat {
     pub compression: Option<Compression>,
+    /// Whether a file's name can tell its compression instead.
+    pub goes_by_suffix: bool,
+    /// The input is an Avro container, whose records are read as if they were JSON.
+    pub is_avro: bool,
     pub charset: Charset,
     pub dialect: Dialect,
     pub delimiter: u8,
@@ -24,8 +51,7 @@ pub struct TextFormat {
     /// IGNOREHEADER: lines to skip at the top of every file.
     pub header_lines: u64,
     pub ignores_blank_lines: bool,
-    /// FILLRECORD: whether a row may lack its last fields.
-    pub fills_rows: bool,
+    pub shape: RowShape,
     /// A field equal to this is NULL. JSON has its own.
     pub null_text: String,
     pub values: ValueRules,
@@ -81,6 +107,8 @@ pub struct ValueRules {
     pub timestamps: DateFormat,
     /// Whether a date or a timestamp that cannot be read is NULL.
     pub accepts_any_date: bool,
+    /// Whether any value that cannot be read is NULL, and is reported as a replacement.
+    pub accepts_any_value: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -97,13 +125,15 @@ impl Default for TextFormat {
     fn default() -> Self {
         Self {
             compression: None,
+            goes_by_suffix: false,
+            is_avro: false,
             charset: Charset::Utf8,
             dialect: Dialect::Plain,
             delimiter: b'|',
             quote: None,
             header_lines: 0,
             ignores_blank_lines: false,
-            fills_rows: false,
+            shape: RowShape::Exact,
             null_text: "\\N".to_owned(),
             values: ValueRules {
                 zone: Zone::UTC,
@@ -116,6 +146,7 @@ impl Default for TextFormat {
                 dates: DateFormat::YearFirst,
                 timestamps: DateFormat::YearFirst,
                 accepts_any_date: false,
+                accepts_any_value: false,
             },
         }
     }
@@ -124,7 +155,7 @@ impl Default for TextFormat {
 impl TextFormat {
     /// Whether the input's bytes are the UTF-8 text itself.
     pub fn is_bare(&self) -> bool {
-        self.compression.is_none() && self.charset == Charset::Utf8
+        self.compression.is_none() && !self.is_avro && self.charset == Charset::Utf8
     }
 
     /// Whether [`super::records`] can find its rows, so that slices can share one input.
@@ -141,8 +172,32 @@ impl FileFormat {
     pub fn can_split(&self) -> bool {
         match self {
             Self::Text(format) => format.can_split(),
-            Self::Parquet => true,
+            Self::Parquet(_) => true,
         }
+    }
+
+    pub fn of_file(&self, name: &str) -> Cow<'_, Self> {
+        let is_named = |compression: &Compression| name.ends_with(compression.suffix());
+        match self {
+            Self::Text(format) if format.goes_by_suffix => {
+                let compression = Compression::ALL
+                    .into_iter()
+                    .find(is_named)
+                    .or(format.compression);
+                Cow::Owned(
+                    TextFormat {
+                        compression,
+                        ..(**format).clone()
+                    }
+                    .into(),
+                )
+            }
+            _ => Cow::Borrowed(self),
+        }
+    }
+
+    pub fn is_compressed(&self) -> bool {
+        matches!(self, Self::Text(format) if format.compression.is_some())
     }
 }
 

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::SqlError;
 use crate::ids::SliceId;
 
-/// A report lists at most this many rejected rows, and this many pieces of files.
+/// A report lists at most this many rejected rows, as many replacements, and this many pieces of files.
 const MAX_REJECTIONS: usize = 1000;
 const MAX_FILES: usize = 10_000;
 
@@ -16,7 +16,48 @@ pub struct LoadReport {
     /// Those that are not listed too.
     pub rejected_rows: u64,
     pub first_error: Option<SqlError>,
+    /// Rows that were kept with something else in the place of what could not be read.
+    #[serde(default)]
+    pub replacements: Vec<Rejection>,
+    #[serde(default)]
+    pub replaced_rows: u64,
+    /// The id of the COPY JOB that ran it, or 0.
+    #[serde(default)]
+    pub job: u32,
 }
+
+/// How far one slice has come with a COPY.
+#[derive(Clone, Debug, Default)]
+pub struct LoadProgress {
+    pub files: u64,
+    pub files_done: u64,
+    pub current_file: String,
+    /// Of the slice's part of that file, and how many of them have been read.
+    pub current_bytes: [u64; 2],
+    /// As they are stored. Those of STDIN are not known beforehand.
+    pub bytes: u64,
+    pub bytes_done: u64,
+    /// After decompression.
+    pub text_bytes: u64,
+    pub rows: u64,
+}
+
+/// The BIGINT columns in which the nodes list their loads. The current file's name follows.
+pub const PROGRESS_COLUMNS: [&str; 13] = [
+    "session",
+    "query",
+    "slice",
+    "bytes_to_load",
+    "bytes_loaded",
+    "bytes_to_load_compressed",
+    "bytes_loaded_compressed",
+    "lines",
+    "num_files",
+    "num_files_complete",
+    "pct_complete",
+    "current_file_bytes",
+    "current_file_bytes_loaded",
+];
 
 /// What one slice has read of one file.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -30,7 +71,7 @@ pub struct FileRead {
     pub errors: u64,
 }
 
-/// A row that could not be loaded.
+/// A row that could not be loaded, or not as it was.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Rejection {
     pub slice: SliceId,
@@ -86,6 +127,9 @@ impl LoadReport {
         let room = MAX_REJECTIONS - self.rejections.len();
         self.rejections
             .extend(other.rejections.into_iter().take(room));
+        let room = MAX_REJECTIONS - self.replacements.len();
+        (self.replacements).extend(other.replacements.into_iter().take(room));
+        self.replaced_rows += other.replaced_rows;
         self.rejected_rows += other.rejected_rows;
         self.first_error = self.first_error.take().or(other.first_error);
     }

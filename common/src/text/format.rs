@@ -1,7 +1,8 @@
 //! Writes values in the text forms that Redshift prints.
 //!
-//! A [`TextWriter`] looks at a column's type once, and then appends values without allocating.
-//! Floats get the fewest digits that read back as the same value.
+//! A [`TextWriter`] looks at a column's type once, and then appends values. In
+//! [`Style::DEFAULT`] it allocates nothing of its own, and floats get the fewest digits that read
+//! back as the same value.
 
 use std::fmt::{Display, LowerExp};
 use std::io::Write;
@@ -13,12 +14,11 @@ use arrow::datatypes::{
     TimestampMicrosecondType,
 };
 
-use crate::types::SqlType;
+use crate::types::{MICROS_PER_DAY, SqlType};
 use crate::zone::{IsoOffset, Zone};
 use crate::{Result, SqlError};
 
 const MICROS_PER_SECOND: u64 = 1_000_000;
-const MICROS_PER_DAY: i64 = 86_400_000_000;
 const UTC_SUFFIX: &[u8] = b"+00";
 
 /// The settings that bear on the text of a value.
@@ -29,12 +29,15 @@ pub struct Style {
     /// If positive, a float has the digits that tell it from its neighbours. Otherwise it has
     /// this many more than 15, or than 6 for a REAL.
     pub extra_float_digits: i8,
+    /// Whether an interval is written as ISO 8601 has it, such as `P1DT2H`.
+    pub iso_intervals: bool,
 }
 
 impl Style {
     pub const DEFAULT: Self = Self {
         zone: Zone::UTC,
         extra_float_digits: 1,
+        iso_intervals: false,
     };
 }
 
@@ -62,6 +65,7 @@ enum Values<'a> {
     Timestamp(&'a [i64]),
     TimestampTz(&'a [i64], Zone),
     Interval(&'a [IntervalMonthDayNano]),
+    IsoInterval(&'a [IntervalMonthDayNano]),
 }
 
 impl<'a> TextWriter<'a> {
@@ -108,6 +112,7 @@ impl<'a> TextWriter<'a> {
             Values::TimestampTz(values, _) => Values::TimestampTz(values, style.zone),
             Values::Real(values) if extra < 1 => Values::ShortReal(values, digits(f32::DIGITS)),
             Values::Double(values) if extra < 1 => Values::ShortDouble(values, digits(f64::DIGITS)),
+            Values::Interval(values) if style.iso_intervals => Values::IsoInterval(values),
             other => other,
         })
     }
@@ -131,10 +136,7 @@ impl<'a> TextWriter<'a> {
             }
             Values::Varbyte(array) => hex(array.value(row), out),
             Values::Super(array) => out.extend_from_slice(array.value(row)),
-            Values::Date(values) => {
-                let era = date(values[row].into(), out);
-                out.extend_from_slice(era);
-            }
+            Values::Date(values) => whole_date(values[row].into(), out),
             Values::Time(values, zone) => {
                 clock(values[row].unsigned_abs(), out);
                 out.extend_from_slice(zone);
@@ -145,6 +147,7 @@ impl<'a> TextWriter<'a> {
             }
             Values::TimestampTz(values, zone) => timestamptz(values[row], zone, out),
             Values::Interval(values) => interval(values[row], out),
+            Values::IsoInterval(values) => iso_interval(values[row], out),
         }
     }
 }
@@ -291,6 +294,17 @@ fn timestamp(micros: i64, out: &mut Vec<u8>) -> &'static [u8] {
     era
 }
 
+pub fn local_timestamp(micros: i64, out: &mut Vec<u8>) {
+    let era = timestamp(micros, out);
+    out.extend_from_slice(era);
+}
+
+/// From days since 1970.
+pub fn whole_date(days: i64, out: &mut Vec<u8>) {
+    let era = date(days, out);
+    out.extend_from_slice(era);
+}
+
 /// Appends an instant as the clocks of `zone` show it, with their offset.
 pub fn timestamptz(instant: i64, zone: Zone, out: &mut Vec<u8>) {
     let offset = zone.offset_at(instant);
@@ -302,7 +316,8 @@ pub fn timestamptz(instant: i64, zone: Zone, out: &mut Vec<u8>) {
     out.extend_from_slice(era);
 }
 
-fn clock(micros: u64, out: &mut Vec<u8>) {
+/// Appends a time of day.
+pub fn clock(micros: u64, out: &mut Vec<u8>) {
     let (seconds, fraction) = (micros / MICROS_PER_SECOND, micros % MICROS_PER_SECOND);
     digits(seconds / 3600, 2, out);
     two_digits(b':', seconds / 60 % 60, out);
@@ -348,6 +363,23 @@ fn interval(value: IntervalMonthDayNano, out: &mut Vec<u8>) {
         begin_part(micros, previous, out);
         clock(micros.unsigned_abs(), out);
     }
+}
+
+fn iso_interval(value: IntervalMonthDayNano, out: &mut Vec<u8>) {
+    let (micros, second) = (value.nanoseconds / 1000, MICROS_PER_SECOND.cast_signed());
+    let part = |amount: i64, unit: char| match amount {
+        0 => String::new(),
+        _ => format!("{amount}{unit}"),
+    };
+    let months = i64::from(value.months);
+    let days = part(months / 12, 'Y') + &part(months % 12, 'M') + &part(value.days.into(), 'D');
+    let mut time = part(micros / second / 3600, 'H') + &part(micros / second / 60 % 60, 'M');
+    let seconds = micros % (60 * second);
+    if seconds != 0 || (days.is_empty() && time.is_empty()) {
+        time += &format!("{}S", seconds as f64 / second as f64);
+    }
+    let separator = if time.is_empty() { "" } else { "T" };
+    out.extend_from_slice(format!("P{days}{separator}{time}").as_bytes());
 }
 
 #[cfg(test)]

@@ -11,11 +11,12 @@ use async_trait::async_trait;
 use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{DataFusionError, Result, internal_datafusion_err, not_impl_err};
 use datafusion::execution::TaskContext;
+use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
 use datafusion_distributed::{
     ChannelResolver, CoordinatorToWorkerMsg, ExecuteTaskRequest, GetWorkerInfoRequest,
-    GetWorkerInfoResponse, MaybeEncoded, ProducerHead, SetPlanRequest, TaskKey, WorkerChannel,
-    WorkerToCoordinatorMsg,
+    GetWorkerInfoResponse, MaybeEncoded, ProducerHead, SetPlanRequest, Stage, TaskKey,
+    WorkerChannel, WorkerToCoordinatorMsg,
 };
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryFutureExt, TryStreamExt};
@@ -35,7 +36,7 @@ use crate::membership::Member;
 use crate::peers::Peers;
 use crate::plan::{Spec, SpecExec};
 use crate::profile::Profiler;
-use crate::{NodeApi, TaskInput, codec, malformed};
+use crate::{Batches, NodeApi, TaskInput, codec, malformed};
 
 /// The name by which a plan refers to a node.
 pub fn url_of(node: NodeId) -> Result<Url> {
@@ -76,17 +77,55 @@ pub struct Dispatch {
     pub stdin: Mutex<HashMap<NodeId, BoxStream<'static, TaskInput>>>,
 }
 
+impl QueryLinks {
+    fn link(&self, id: NodeId) -> Result<Link, SqlError> {
+        let member = self.nodes.iter().find(|member| member.id == id);
+        let node = self
+            .peers
+            .get(member.ok_or_else(|| malformed("node name"))?)?;
+        Ok(Link {
+            node_id: id,
+            node,
+            query: self.clone(),
+        })
+    }
+
+    fn dispatch(&self) -> Result<&Dispatch, SqlError> {
+        self.dispatch
+            .as_deref()
+            .ok_or_else(|| SqlError::internal("only the leader starts tasks"))
+    }
+
+    /// Runs a task of a query's only stage, and its one partition, without the library.
+    pub fn run_solo(
+        &self,
+        node: NodeId,
+        stage: &Stage,
+        task_number: usize,
+    ) -> Result<Batches, SqlError> {
+        let Stage::Local(stage) = stage else {
+            return Err(SqlError::internal("the stage has been sent already"));
+        };
+        let key = TaskKey {
+            query_id: stage.query_id,
+            stage_id: stage.num,
+            task_number,
+        };
+        let link = self.link(node)?;
+        let (task, input) = link.task(key, stage.tasks, Arc::clone(&stage.plan))?;
+        let (profiler, number) = (Arc::clone(&self.profiler), stage.num as u32);
+        let batches = link.node.run_solo(task, input, Arc::clone(&profiler));
+        Ok(batches
+            .inspect_ok(move |batch| profiler.add_moved(number, value_bytes(batch)))
+            .boxed())
+    }
+}
+
 #[async_trait]
 impl ChannelResolver for QueryLinks {
     async fn get_worker_client_for_url(&self, url: &Url) -> Result<Box<dyn WorkerChannel>> {
-        let id = url.path().parse().map(NodeId).ok();
-        let member = self.nodes.iter().find(|member| Some(member.id) == id);
-        let member = member.ok_or_else(|| malformed("node name"))?;
-        Ok(Box::new(Link {
-            node_id: member.id,
-            node: self.peers.get(member)?,
-            query: self.clone(),
-        }))
+        let id = url.path().parse().map_err(|_| malformed("node name"))?;
+        Ok(Box::new(self.link(NodeId(id))?))
     }
 }
 
@@ -97,32 +136,50 @@ struct Link {
 }
 
 impl Link {
+    /// A task, and what it must hear of while it runs.
+    fn task(
+        &self,
+        key: TaskKey,
+        task_count: usize,
+        plan: Arc<dyn ExecutionPlan>,
+    ) -> Result<(proto::Task, BoxStream<'static, TaskInput>), SqlError> {
+        let dispatch = self.query.dispatch()?;
+        let has = |is_wanted: fn(&Spec) -> bool| {
+            plan.exists(|node| {
+                Ok(node
+                    .downcast_ref()
+                    .is_some_and(|ours: &SpecExec| is_wanted(&ours.spec)))
+            })
+        };
+        let loads = has(|spec| matches!(spec, Spec::Load(_)))?;
+        let chunks = loads.then(|| dispatch.stdin.lock().remove(&self.node_id));
+        let shuffles = has(|spec| matches!(spec, Spec::Route { .. }))?;
+        let pauses = shuffles.then(|| WatchStream::from_changes(dispatch.paused.clone()));
+        let input = stream::iter(chunks.flatten())
+            .flatten()
+            .chain(stream::iter(pauses).flatten().map(TaskInput::Paused));
+        let task = proto::Task {
+            key: Some(wire_key(key)),
+            task_count: task_count as u32,
+            plan: codec::encode(plan)?,
+            nodes: self.query.nodes.iter().map(Into::into).collect(),
+            admission: Some(dispatch.admission),
+        };
+        Ok((task, input.boxed()))
+    }
+
     async fn run_task(
         &self,
-        dispatch: &Dispatch,
         request: SetPlanRequest,
         until_query_ends: BoxStream<'static, CoordinatorToWorkerMsg>,
     ) -> Result<proto::Profile, SqlError> {
         let MaybeEncoded::Decoded(plan) = request.plan else {
             return Err(SqlError::internal("the plan is already encoded"));
         };
-        let loads = plan.exists(|node| {
-            let ours = node.downcast_ref::<SpecExec>();
-            Ok(ours.is_some_and(|ours| matches!(*ours.spec, Spec::Load(_))))
-        })?;
-        let chunks = loads.then(|| dispatch.stdin.lock().remove(&self.node_id));
-        let input = stream::iter(chunks.flatten())
-            .flatten()
-            .chain(WatchStream::from_changes(dispatch.paused.clone()).map(TaskInput::Paused))
+        let (task, input) = self.task(request.task_key, request.task_count, plan)?;
+        let input = input
             .chain(stream::pending())
             .take_until(until_query_ends.count());
-        let task = proto::Task {
-            key: Some(wire_key(request.task_key)),
-            task_count: request.task_count as u32,
-            plan: codec::encode(plan)?,
-            nodes: self.query.nodes.iter().map(Into::into).collect(),
-            admission: Some(dispatch.admission),
-        };
         self.node.run_task(task, input.boxed()).await
     }
 }
@@ -137,13 +194,11 @@ impl WorkerChannel for Link {
         _metrics: ExecutionPlanMetricsSet,
         _context: &Arc<TaskContext>,
     ) -> Result<BoxStream<'static, Result<WorkerToCoordinatorMsg>>> {
-        let dispatch = (self.query.dispatch.as_ref())
-            .ok_or_else(|| internal_datafusion_err!("only the leader starts tasks"))?;
-        match self.run_task(dispatch, request, until_query_ends).await {
+        match self.run_task(request, until_query_ends).await {
             Ok(profile) => self.query.profiler.merge(profile),
             Err(error) => {
                 // Nobody listens once the query has already failed.
-                let _ = dispatch.failures.send(error.clone());
+                let _ = self.query.dispatch()?.failures.send(error.clone());
                 return Err(error.into());
             }
         }

@@ -2,9 +2,12 @@
 
 use std::fmt;
 
-use slipher_common::ids::{NodeId, SliceId};
-use slipher_common::{Result, SqlError};
+use serde::{Deserialize, Serialize};
+use slipher_common::ids::{FileId, NodeId, Reign, SliceId, Term};
+use slipher_common::{Result, SqlError, SqlState};
+use slipher_log::Position;
 use slipher_proto as proto;
+use tokio_util::sync::DropGuard;
 use uuid::Uuid;
 
 use crate::malformed;
@@ -13,30 +16,65 @@ use crate::malformed;
 pub const RELEASE: &str = env!("CARGO_PKG_VERSION");
 
 /// A compute node's request to serve in a cluster.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Registration {
+    /// First, so that any release can read it.
     pub release: String,
     /// The random id of the node's data directory. A wiped node is a different holder.
     pub holder: Uuid,
     /// The cluster that the directory belongs to, once it has joined one.
     pub cluster: Option<Uuid>,
+    pub reign: Reign,
+    /// Where its copy of the catalog ends.
+    pub log: Option<Position>,
     pub address: String,
     pub slices: u16,
+    /// Listed after its last term had ended.
+    pub files: Vec<FileId>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Assignment {
     pub cluster: Uuid,
-    pub node: Member,
+    pub reign: Reign,
+    pub node: NodeId,
+    pub term: Term,
+}
+
+/// Dropping it ends the term. If the leader ends it first, the guard's token is cancelled.
+pub struct Lease {
+    pub assignment: Assignment,
+    pub guard: DropGuard,
 }
 
 /// A compute node's entry in the slice map.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Member {
     pub id: NodeId,
     pub holder: Uuid,
+    pub term: Term,
     pub address: String,
     pub slices: Vec<SliceId>,
+}
+
+/// The error for a call that the node in `term` has not answered, or has answered too late.
+pub fn lost(term: Term, message: String) -> SqlError {
+    SqlError {
+        lost: Some(term),
+        ..SqlError::new(SqlState::SystemError, message)
+    }
+}
+
+/// Fails unless another process runs this release.
+pub fn check_release(theirs: &str) -> Result<()> {
+    if theirs == RELEASE {
+        return Ok(());
+    }
+    let message = format!("the node runs release {theirs} and the leader {RELEASE}");
+    Err(SqlError::new(
+        SqlState::ObjectNotInPrerequisiteState,
+        message,
+    ))
 }
 
 impl fmt::Display for Member {
@@ -58,6 +96,7 @@ impl From<&Member> for proto::Node {
         Self {
             id: member.id.0.into(),
             holder: member.holder.to_string(),
+            term: member.term.0,
             address: member.address.clone(),
             slices: member.slices.iter().map(|slice| slice.0.into()).collect(),
         }
@@ -72,55 +111,9 @@ impl TryFrom<proto::Node> for Member {
         Ok(Self {
             id: NodeId(narrow(node.id)?),
             holder: uuid(&node.holder)?,
+            term: Term(node.term),
             slices: slices.collect::<Result<_>>()?,
             address: node.address,
-        })
-    }
-}
-
-impl From<Registration> for proto::JoinRequest {
-    fn from(registration: Registration) -> Self {
-        Self {
-            release: registration.release,
-            holder: registration.holder.to_string(),
-            cluster: registration.cluster.map(|id| id.to_string()),
-            address: registration.address,
-            slices: registration.slices.into(),
-        }
-    }
-}
-
-impl TryFrom<proto::JoinRequest> for Registration {
-    type Error = SqlError;
-
-    fn try_from(request: proto::JoinRequest) -> Result<Self> {
-        Ok(Self {
-            release: request.release,
-            holder: uuid(&request.holder)?,
-            cluster: request.cluster.as_deref().map(uuid).transpose()?,
-            address: request.address,
-            slices: narrow(request.slices)?,
-        })
-    }
-}
-
-impl From<&Assignment> for proto::Assignment {
-    fn from(assignment: &Assignment) -> Self {
-        Self {
-            cluster: assignment.cluster.to_string(),
-            node: Some((&assignment.node).into()),
-        }
-    }
-}
-
-impl TryFrom<proto::Assignment> for Assignment {
-    type Error = SqlError;
-
-    fn try_from(assignment: proto::Assignment) -> Result<Self> {
-        let node = assignment.node.ok_or_else(|| malformed("assignment"))?;
-        Ok(Self {
-            cluster: uuid(&assignment.cluster)?,
-            node: node.try_into()?,
         })
     }
 }

@@ -16,7 +16,7 @@ pub struct Peers {
     local: Mutex<HashMap<Uuid, Weak<dyn NodeApi>>>,
     /// `None` if those are all the nodes.
     network: Option<Arc<Network>>,
-    /// One connection to each other node, made when first needed and again after a failure.
+    /// One connection to each other node, made when first needed and again for each term.
     remote: Mutex<HashMap<Uuid, Arc<RemoteNode>>>,
 }
 
@@ -37,6 +37,10 @@ impl Peers {
         })
     }
 
+    pub fn is_one_process(&self) -> bool {
+        self.network.is_none()
+    }
+
     /// Lets this process call `node` directly for as long as it lives.
     pub fn announce(&self, holder: Uuid, node: Weak<dyn NodeApi>) {
         self.local.lock().insert(holder, node);
@@ -55,7 +59,7 @@ impl Peers {
         let network = self.network.as_ref().ok_or_else(stopped)?;
         let mut nodes = self.remote.lock();
         let node = match nodes.get(&member.holder) {
-            Some(node) if node.member() == member => Arc::clone(node),
+            Some(node) if node.member().term == member.term => Arc::clone(node),
             _ => Arc::new(RemoteNode::new(network, member.clone())?),
         };
         nodes.insert(member.holder, Arc::clone(&node));

@@ -34,6 +34,8 @@ pub enum Spec {
     Scan(ScanSpec),
     Blocks(Vec<BlocksSpec>),
     Load(LoadSpec),
+    /// The progress of each COPY that is running.
+    Loads,
     Write(WriteSpec),
     Unload(UnloadSpec),
     /// Adds a column that holds `tokens[slice]` for the slice where each row belongs: by the
@@ -42,10 +44,10 @@ pub enum Spec {
         tokens: Vec<u32>,
     },
     /// As `Route`, to the slice that owns the row id in the first column. A row that every node
-    /// holds goes to each of `keepers`, and rows with no id are dealt in turn.
+    /// holds goes to each of `first_slices`, and rows with no id are dealt in turn.
     RouteToOwners {
         tokens: Vec<u32>,
-        keepers: Vec<SliceId>,
+        first_slices: Vec<SliceId>,
     },
     Mark(MarkSpec),
     Identity(IdentitySpec),
@@ -116,7 +118,8 @@ impl Workspace {
     }
 }
 
-/// A plan node that a compute node replaces with the operator for its [`Spec`].
+/// A plan node that a compute node replaces with the operator for its [`Spec`]. For the specs that
+/// the leader can run too, it is that operator itself.
 #[derive(Clone, Debug)]
 pub struct SpecExec {
     pub spec: Arc<Spec>,
@@ -180,6 +183,7 @@ impl ExecutionPlan for SpecExec {
             Spec::Scan(_) => "Scan",
             Spec::Blocks(_) => "Blocks",
             Spec::Load(_) => "Load",
+            Spec::Loads => "Loads",
             Spec::Write(_) => "Write",
             Spec::Unload(_) => "Unload",
             Spec::Route { .. } => "Route",

@@ -5,8 +5,11 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, Decimal128Array, Int64Array, LargeBinaryArray};
-use arrow::datatypes::{DataType, Decimal128Type, Float32Type, Float64Type};
+use arrow::array::{
+    Array, ArrayRef, AsArray, Decimal128Array, Int64Array, LargeBinaryArray, StringViewArray,
+};
+use arrow::datatypes::{DataType, Decimal128Type, Field, Float32Type, Float64Type};
+use arrow::json::writer::{EncoderOptions, make_encoder};
 use slipher_common::table::Column;
 use slipher_common::text::parse::{self, Rounding};
 use slipher_common::types::{MAX_VARCHAR_BYTES, SqlType};
@@ -143,4 +146,20 @@ fn no_sql_type(data_type: &DataType) -> SqlError {
         SqlState::CannotCoerce,
         format!("no column type holds {values}"),
     )
+}
+
+/// Lists, structs or maps, as the text of JSON.
+pub fn serialized(array: &ArrayRef) -> Result<ArrayRef> {
+    let field = Arc::new(Field::new("", array.data_type().clone(), true));
+    let options = EncoderOptions::default().with_explicit_nulls(true);
+    let mut encoder =
+        make_encoder(&field, array, &options).map_err(|_| no_sql_type(array.data_type()))?;
+    let texts = (0..array.len()).map(|row| {
+        let mut text = Vec::new();
+        (!encoder.is_null(row)).then(|| {
+            encoder.encode(row, &mut text);
+            String::from_utf8_lossy(&text).into_owned()
+        })
+    });
+    Ok(Arc::new(StringViewArray::from_iter(texts)))
 }

@@ -57,8 +57,8 @@ pub fn load_file(
         let cuts = if format.can_split() { cuts } else { &[] };
         let bounds = [&[0], cuts, &[file.size]].concat();
         let pieces = bounds.windows(2).map(|bounds| Piece {
-            file: file.clone(),
             bytes: bounds[0]..bounds[1],
+            ..Piece::whole(file.clone())
         });
         let pieces = vec![(SliceId(0), pieces.collect())];
         let input = LoadInput::Files { access, s3, pieces };

@@ -2,6 +2,7 @@
 //!
 //! One statement's bitmaps on one slice share a file, so that they share a sync. Each is a format
 //! version and then a Roaring bitmap in its portable form. The catalog holds its place and checksum.
+//! The file ends with a checksum of all that comes before, so a copy can be checked by itself.
 
 use std::fs::File;
 use std::path::Path;
@@ -35,6 +36,18 @@ pub fn append_deletes(
         bytes: (contents.len() - offset) as u32,
         checksum: xxh3_64(&contents[offset..]),
     })
+}
+
+/// Ends the file.
+pub fn seal_deletes(contents: &mut Vec<u8>) {
+    contents.extend(xxh3_64(contents).to_le_bytes());
+}
+
+pub(crate) fn verify_deletes(path: &Path, file: FileId) -> Result<()> {
+    let contents = std::fs::read(path).map_err(|cause| read_error(file, cause))?;
+    let is_whole = (contents.split_last_chunk())
+        .is_some_and(|(bitmaps, seal)| xxh3_64(bitmaps) == u64::from_le_bytes(*seal));
+    ensure(is_whole, "it fails its checksum").map_err(|damage| damage.in_file(file))
 }
 
 pub fn read_deletes(path: &Path, bitmap: DeleteBitmap) -> Result<RowSet> {

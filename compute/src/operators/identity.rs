@@ -7,21 +7,19 @@ use arrow::datatypes::{ArrowPrimitiveType, DataType, Int32Type, Int64Type, Schem
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 use futures::{StreamExt, TryStreamExt};
 use slipher_common::spec::IdentitySpec;
-use slipher_common::stream::unordered;
+use slipher_common::stream::{StreamExec, unordered};
 use slipher_common::table::Progression;
 use slipher_common::{Result, SqlError, SqlState};
-use slipher_transport::Sequences;
-
-use slipher_common::stream::StreamExec;
+use slipher_transport::Upstream;
 
 pub fn identity(
     input: Arc<dyn ExecutionPlan>,
     spec: IdentitySpec,
-    sequences: Arc<dyn Sequences>,
+    leader: Arc<dyn Upstream>,
     schema: SchemaRef,
 ) -> Arc<dyn ExecutionPlan> {
     let properties = unordered(schema, input.output_partitioning().partition_count());
-    let filler = Arc::new(Filler { spec, sequences });
+    let filler = Arc::new(Filler { spec, leader });
     StreamExec::over("Identity", input, properties, move |_, batches| {
         let filler = Arc::clone(&filler);
         let filled = batches.and_then(move |batch| {
@@ -34,7 +32,7 @@ pub fn identity(
 
 struct Filler {
     spec: IdentitySpec,
-    sequences: Arc<dyn Sequences>,
+    leader: Arc<dyn Upstream>,
 }
 
 impl Filler {
@@ -45,7 +43,7 @@ impl Filler {
         if missing == 0 {
             return Ok(batch);
         }
-        let first = self.sequences.draw(self.spec.sequence, missing).await?;
+        let first = self.leader.draw(self.spec.sequence, missing).await?;
         let filled = match column.data_type() {
             DataType::Int32 => filled::<Int32Type>(column, self.spec.values, first),
             _ => filled::<Int64Type>(column, self.spec.values, first),

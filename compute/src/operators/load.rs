@@ -1,4 +1,4 @@
-//! The leaf of a COPY's plan: each slice parses its own share of the input.
+//! The leaf of a COPY's plan, or the scan of an external table: each slice parses its own share of the input.
 
 use std::fmt;
 use std::sync::Arc;
@@ -17,7 +17,6 @@ use futures::{StreamExt, TryStreamExt, future, stream};
 use parking_lot::Mutex;
 use slipher_common::ids::SliceId;
 use slipher_common::load::{Chunk, LoadInput, LoadSpec};
-use slipher_common::table::schema_of;
 use slipher_common::{Result, SqlError};
 use slipher_formats::{Batches, LoadLog, read_chunks, read_files};
 use slipher_transport::profile::Profiler;
@@ -25,10 +24,10 @@ use tokio::sync::mpsc::Receiver;
 use tokio_stream::wrappers::ReceiverStream;
 
 /// Partition `i` reads for the `i`th slice. Partitions past the last slice are empty.
-#[derive(Debug)]
 pub struct LoadExec {
     spec: Arc<LoadSpec>,
-    slices: Vec<SliceId>,
+    /// For each slice.
+    logs: Vec<Arc<LoadLog>>,
     /// Each is taken by the partition that reads it.
     stdin: Mutex<Vec<Option<Receiver<Result<Chunk>>>>>,
     properties: Arc<PlanProperties>,
@@ -56,26 +55,30 @@ impl LoadExec {
             )));
         }
         let properties = PlanProperties::new(
-            EquivalenceProperties::new(schema_of(&spec.columns).into()),
+            EquivalenceProperties::new(spec.schema().into()),
             Partitioning::UnknownPartitioning(partitions),
             EmissionType::Incremental,
             Boundedness::Bounded,
         );
         Ok(Self {
+            logs: Vec::from_iter(slices.into_iter().map(|slice| LoadLog::new(&spec, slice))),
             spec: Arc::new(spec),
-            slices,
             stdin: Mutex::new(stdin.into_iter().map(Some).collect()),
             properties: Arc::new(properties.with_scheduling_type(SchedulingType::Cooperative)),
             metrics: ExecutionPlanMetricsSet::new(),
         })
     }
 
+    pub fn logs(&self) -> &[Arc<LoadLog>] {
+        &self.logs
+    }
+
     /// The slice's report follows its last row.
     fn read(&self, partition: usize, profiler: Option<Arc<Profiler>>) -> Result<Batches> {
-        let Some(&slice) = self.slices.get(partition) else {
+        let Some(log) = self.logs.get(partition).cloned() else {
             return Ok(stream::empty().boxed());
         };
-        let log = LoadLog::new(&self.spec, slice);
+        let slice = log.slice();
         let batches = match &self.spec.input {
             LoadInput::Files { .. } => read_files(Arc::clone(&self.spec), Arc::clone(&log))?,
             LoadInput::Stdin => {
@@ -85,12 +88,21 @@ impl LoadExec {
                 read_chunks(&self.spec, ReceiverStream::new(chunks), Arc::clone(&log))?
             }
         };
-        let discards = self.spec.discards_rows;
-        let batches = batches.map_ok(move |batch| if discards { batch.slice(0, 0) } else { batch });
+        let (discards, counter) = (self.spec.discards_rows, Arc::clone(&log));
+        let batches = batches.map_ok(move |batch| {
+            counter.count_rows(batch.num_rows());
+            if discards { batch.slice(0, 0) } else { batch }
+        });
         let report = stream::iter(profiler).filter_map(move |profiler| {
             future::ready(profiler.add_load(&log.take_report()).err().map(Err))
         });
         Ok(batches.chain(report).boxed())
+    }
+}
+
+impl fmt::Debug for LoadExec {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        self.fmt_as(DisplayFormatType::Default, f)
     }
 }
 
@@ -160,7 +172,7 @@ mod tests {
     use slipher_common::SqlState;
     use slipher_common::files::FileAccess;
     use slipher_common::ids::ColumnId;
-    use slipher_common::load::{S3Access, TextFormat};
+    use slipher_common::load::{Piece, S3Access, TextFormat};
     use slipher_common::table::Column;
     use slipher_common::types::SqlType;
 
@@ -200,7 +212,13 @@ mod tests {
         let (s3, slices) = (S3Access::default(), vec![SliceId(4), SliceId(5)]);
         let files = access.list("rows", &s3).await.unwrap();
         let mut spec = stdin_spec();
-        spec.input = LoadInput::shared(access, s3, &files, &spec.format, &slices);
+        spec.input = LoadInput::shared(
+            access,
+            s3,
+            files.into_iter().map(Piece::whole),
+            &spec.format,
+            &slices,
+        );
         let load = LoadExec::try_new(spec, slices, 3, Vec::new()).unwrap();
         assert_eq!(rows_by_partition(load).await, Ok(vec![20_000, 20_000, 0]));
     }

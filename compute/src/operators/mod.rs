@@ -6,6 +6,7 @@ pub mod delete;
 pub mod identity;
 pub mod key_filter;
 pub mod load;
+pub mod progress;
 pub mod rounds;
 pub mod route;
 pub mod rows;

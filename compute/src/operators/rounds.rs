@@ -12,11 +12,9 @@ use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 use futures::{StreamExt, stream};
 use parking_lot::Mutex;
 use slipher_common::ids::QueryId;
-use slipher_common::stream::unordered;
+use slipher_common::stream::{StreamExec, unordered};
 use slipher_common::{SqlError, SqlState};
 use slipher_memory::{Store, Stored};
-
-use slipher_common::stream::StreamExec;
 
 const BATCH_ROWS: usize = 8192;
 

@@ -16,9 +16,7 @@ use futures::StreamExt;
 use slipher_common::distribution;
 use slipher_common::ids::SliceId;
 use slipher_common::row_id::RowId;
-use slipher_common::stream::unordered;
-
-use slipher_common::stream::StreamExec;
+use slipher_common::stream::{StreamExec, unordered};
 
 /// How a row's slice is chosen.
 pub enum Rule {
@@ -61,7 +59,8 @@ struct Router {
 impl Router {
     fn mark(&self, mut batch: RecordBatch, turn: &mut usize) -> Result<RecordBatch> {
         let rows = batch.num_rows();
-        let token = |slice: &SliceId| self.tokens[usize::from(slice.0)];
+        let token =
+            |slice: &SliceId| self.tokens[usize::from(slice.among(self.tokens.len() as u16).0)];
         let mut next_in_turn = || {
             *turn = if *turn + 1 < self.tokens.len() {
                 *turn + 1
@@ -79,14 +78,14 @@ impl Router {
                 let slices = distribution::slices_of(&key, rows, self.tokens.len())?;
                 slices.iter().map(token).collect()
             }
-            Rule::Owner(keepers) => {
+            Rule::Owner(first_slices) => {
                 let mut copies = Vec::with_capacity(rows);
                 for (row, id) in (0..).zip(batch.column(0).as_primitive::<Int64Type>()) {
                     match id.map(|id| RowId(id).slice()) {
                         None => copies.push((row, next_in_turn())),
                         Some(Some(owner)) => copies.push((row, token(&owner))),
                         Some(None) => {
-                            copies.extend(keepers.iter().map(|slice| (row, token(slice))))
+                            copies.extend(first_slices.iter().map(|slice| (row, token(slice))))
                         }
                     }
                 }

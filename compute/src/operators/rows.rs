@@ -8,9 +8,7 @@ use arrow::datatypes::SchemaRef;
 use datafusion::common::Result;
 use datafusion::physical_plan::ExecutionPlan;
 use futures::{StreamExt, stream};
-use slipher_common::stream::unordered;
-
-use slipher_common::stream::StreamExec;
+use slipher_common::stream::{StreamExec, unordered};
 
 const BATCH_ROWS: usize = 8192;
 

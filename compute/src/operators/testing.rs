@@ -16,7 +16,7 @@ use slipher_common::table::{Column, ColumnSource, SegmentFile, schema_of};
 use slipher_common::types::SqlType;
 
 use super::write::WriteExec;
-use crate::slice::Slice;
+use crate::slice::{Disk, Slice};
 
 pub struct Node {
     pub slices: Vec<Arc<Slice>>,
@@ -30,12 +30,11 @@ impl Node {
     /// With one table, of `columns`.
     pub fn new(slices: u16, memory_bytes: usize, columns: &[(&str, SqlType)]) -> Self {
         let dir = tempfile::tempdir().unwrap();
+        let disk = Arc::new(Disk::open(dir.path()).unwrap());
         let slice = |id: u16| {
-            let (own, shared) = (
-                dir.path().join(format!("slices/{id}")),
-                dir.path().join("all"),
-            );
-            Slice::open(SliceId(id), own, shared, memory_bytes / 4).unwrap()
+            let slice = Slice::new(SliceId(id), Arc::clone(&disk), Arc::new(|_| Ok(())));
+            slice.resize_cache(memory_bytes / 4);
+            slice
         };
         let column = |(id, &(name, sql_type)): (u32, &(&str, SqlType))| Column {
             id: ColumnId(id),

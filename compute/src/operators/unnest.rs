@@ -15,11 +15,9 @@ use datafusion::common::Result;
 use datafusion::physical_plan::ExecutionPlan;
 use futures::{StreamExt, TryStreamExt, stream};
 use slipher_common::json::{Items, Json, Kind};
-use slipher_common::stream::unordered;
+use slipher_common::stream::{StreamExec, unordered};
 use slipher_common::unnest::Iteration;
 use slipher_transport::malformed;
-
-use slipher_common::stream::StreamExec;
 
 const PIECE_ROWS: usize = 8192;
 const PIECE_BYTES: usize = 4 << 20;

@@ -9,13 +9,14 @@ use datafusion::physical_plan::ExecutionPlan;
 use futures::StreamExt;
 use futures::stream::BoxStream;
 use parking_lot::Mutex;
+use slipher_common::ids::SliceId;
 use slipher_common::load::{Chunk, LoadSpec};
 use slipher_common::stream::StreamExec;
 use slipher_common::{SqlError, SqlState};
 use slipher_memory::{Budget, Store};
 use slipher_transport::codec::Operators;
 use slipher_transport::plan::{Spec, SpecExec};
-use slipher_transport::{Sequences, TaskInput, malformed};
+use slipher_transport::{TaskInput, Upstream, malformed};
 use tokio::sync::mpsc;
 use tokio::sync::watch;
 
@@ -25,6 +26,7 @@ use crate::operators::delete::{self, Marks};
 use crate::operators::identity::identity;
 use crate::operators::key_filter::{Courier, KeyFilterBuildExec, KeyFilters};
 use crate::operators::load::LoadExec;
+use crate::operators::progress::Loads;
 use crate::operators::rounds::Recursions;
 use crate::operators::route::Rule;
 use crate::operators::scan::ScanExec;
@@ -45,18 +47,20 @@ pub struct Shared {
     marks: Arc<Marks>,
 }
 
-/// What a node has once a leader has given it a place.
+/// What a node gives a task.
 #[derive(Clone)]
 pub struct Resources {
     pub slices: Vec<Arc<Slice>>,
-    pub sequences: Arc<dyn Sequences>,
+    pub leader: Arc<dyn Upstream>,
     pub budget: Arc<Budget>,
+    pub loads: Arc<Loads>,
 }
 
 /// Builds the operators of one task.
 pub struct NodeOperators {
     slices: Vec<Arc<Slice>>,
-    sequences: Arc<dyn Sequences>,
+    leader: Arc<dyn Upstream>,
+    loads: Arc<Loads>,
     shared: Arc<Shared>,
     recursions: Arc<Recursions>,
     courier: Courier,
@@ -75,7 +79,10 @@ impl fmt::Debug for NodeOperators {
 impl NodeOperators {
     pub fn new(
         Resources {
-            slices, sequences, ..
+            slices,
+            leader,
+            loads,
+            ..
         }: Resources,
         shared: Arc<Shared>,
         recursions: Arc<Recursions>,
@@ -84,7 +91,8 @@ impl NodeOperators {
     ) -> Self {
         Self {
             slices,
-            sequences,
+            leader,
+            loads,
             shared,
             recursions,
             courier,
@@ -107,13 +115,13 @@ impl NodeOperators {
             senders,
             take_turns: spec.format.can_split(),
         };
-        let slices = self.slices.iter().map(|slice| slice.id()).collect();
-        Ok(LoadExec::try_new(
-            spec.clone(),
-            slices,
-            partitions,
-            receivers,
-        )?)
+        let load = LoadExec::try_new(spec.clone(), self.slice_ids(), partitions, receivers)?;
+        self.loads.watch(spec, load.logs());
+        Ok(load)
+    }
+
+    fn slice_ids(&self) -> Vec<SliceId> {
+        self.slices.iter().map(|slice| slice.id()).collect()
     }
 
     /// `input`, which yields nothing while the task is paused.
@@ -193,14 +201,11 @@ impl Operators for NodeOperators {
             )?),
             Spec::Blocks(tables) => blocks(tables, slices, schema, partitions),
             Spec::Load(spec) => Arc::new(self.load(&spec, partitions)?),
+            Spec::Loads => Arc::clone(&self.loads).list(self.slice_ids(), schema, partitions),
             Spec::Write(spec) => Arc::new(WriteExec::try_new(input()?, spec, slices, marks)?),
-            Spec::Unload(spec) => unload(
-                input()?,
-                spec,
-                slices.iter().map(|slice| slice.id()).collect(),
-            ),
+            Spec::Unload(spec) => unload(input()?, spec, self.slice_ids()),
             Spec::Mark(spec) => delete::mark(input()?, spec, slices, marks, schema),
-            Spec::Identity(spec) => identity(input()?, spec, Arc::clone(&self.sequences), schema),
+            Spec::Identity(spec) => identity(input()?, spec, Arc::clone(&self.leader), schema),
             Spec::Analyze(types) => analyze(input()?, types),
             Spec::TryEncodings(types) => try_encodings(input()?, types),
             Spec::BuildKeyFilters(keys) => {
@@ -218,9 +223,10 @@ impl Operators for NodeOperators {
             Spec::Route { tokens } => {
                 route::route(self.pausable(input()?), Rule::Hash(exprs), tokens, schema)
             }
-            Spec::RouteToOwners { tokens, keepers } => {
-                route::route(input()?, Rule::Owner(keepers), tokens, schema)
-            }
+            Spec::RouteToOwners {
+                tokens,
+                first_slices,
+            } => route::route(input()?, Rule::Owner(first_slices), tokens, schema),
             Spec::Unnest { source, iteration } => unnest(input()?, source, iteration, schema),
             Spec::Series { start, stop, step } => rows::series(start, stop, step, schema),
             Spec::HoldRounds(recursion) => {

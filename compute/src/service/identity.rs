@@ -3,26 +3,20 @@
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
-use slipher_common::ids::{NodeId, SliceId};
+use slipher_common::ids::Reign;
 use slipher_common::{Result, SqlError, SqlState, stored};
-use slipher_transport::membership::Assignment;
 use uuid::Uuid;
 
 const FILE_NAME: &str = "node";
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Identity {
     /// Random, so that a wiped directory cannot pass for the one that held the rows.
     pub holder: Uuid,
     pub slice_count: u16,
-    pub place: Option<Place>,
-}
-
-#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Place {
-    pub cluster: Uuid,
-    node: NodeId,
-    slices: Vec<SliceId>,
+    pub cluster: Option<Uuid>,
+    /// The latest that it has served or sworn to.
+    pub reign: Reign,
 }
 
 impl Identity {
@@ -33,37 +27,32 @@ impl Identity {
         let identity = Self {
             holder: Uuid::new_v4(),
             slice_count,
-            place: None,
+            cluster: None,
+            reign: Reign::default(),
         };
         stored::create_dir(dir)?;
         stored::write_file(&dir.join(FILE_NAME), &identity)?;
         Ok(identity)
     }
 
-    pub fn adopt(&mut self, dir: &Path, assignment: &Assignment) -> Result<()> {
-        let place = Place {
-            cluster: assignment.cluster,
-            node: assignment.node.id,
-            slices: assignment.node.slices.clone(),
-        };
-        match &self.place {
-            Some(known) if *known == place => Ok(()),
-            Some(known) => Err(SqlError::new(
+    /// On `Ok`, the directory belongs to `cluster` and refuses earlier reigns, even after a crash.
+    pub fn serve(&mut self, dir: &Path, cluster: Option<Uuid>, reign: Reign) -> Result<()> {
+        if reign < self.reign {
+            let message = "the leader has been replaced by a recovered one";
+            return Err(SqlError::new(
                 SqlState::ObjectNotInPrerequisiteState,
-                format!(
-                    "this directory holds node {} of cluster {}, not node {} of cluster {}",
-                    known.node, known.cluster, place.node, place.cluster
-                ),
-            )),
-            None => {
-                let placed = Self {
-                    place: Some(place),
-                    ..self.clone()
-                };
-                stored::write_file(&dir.join(FILE_NAME), &placed)?;
-                *self = placed;
-                Ok(())
-            }
+                message,
+            ));
         }
+        let next = Self {
+            cluster: self.cluster.or(cluster),
+            reign,
+            ..*self
+        };
+        if next != *self {
+            stored::write_file(&dir.join(FILE_NAME), &next)?;
+            *self = next;
+        }
+        Ok(())
     }
 }

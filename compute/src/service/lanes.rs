@@ -40,6 +40,10 @@ impl Lanes {
         })
     }
 
+    pub fn short(&self) -> Handle {
+        self.get(Lane::Short)
+    }
+
     pub(super) fn get(&self, lane: Lane) -> Handle {
         match lane {
             Lane::Short => self.short.clone(),

@@ -10,16 +10,16 @@ use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, Partitio
 use datafusion_distributed::BroadcastExec;
 use futures::{StreamExt, TryFutureExt, TryStreamExt, stream};
 use parking_lot::Mutex;
-use slipher_common::stream::Batches;
-use slipher_common::{SqlError, SqlState};
+use slipher_common::SqlError;
+use slipher_common::ids::Term;
+use slipher_common::stream::{Batches, StreamExec};
 use slipher_memory::{Fanout, Store};
 use slipher_proto::fetch_request::Deal;
 use slipher_transport::malformed;
+use slipher_transport::membership::lost;
 use tokio::runtime::Handle;
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
-
-use slipher_common::stream::StreamExec;
 
 type Exec = Arc<dyn ExecutionPlan>;
 
@@ -92,7 +92,7 @@ impl Stage {
             }
         });
         let batches = stream::try_unfold(receiver, |mut receiver| async {
-            let ended = || SqlError::new(SqlState::QueryCanceled, "the query has ended");
+            let ended = || lost(Term::default(), "a task has lost its leader".to_owned());
             let next = receiver.recv().await.ok_or_else(ended)??;
             Ok(next.map(|batch| (batch, receiver)))
         });

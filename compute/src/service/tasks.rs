@@ -11,7 +11,7 @@ use datafusion::prelude::SessionConfig;
 use datafusion_distributed::{DistributedExt, DistributedTaskContext};
 use futures::stream::BoxStream;
 use parking_lot::Mutex;
-use slipher_common::ids::QueryId;
+use slipher_common::ids::{NodeId, QueryId};
 use slipher_common::stream::task_context;
 use slipher_common::{Result, SqlError};
 use slipher_memory::{Holder, Share, Usage};
@@ -76,13 +76,15 @@ impl Tasks {
     pub async fn run(
         &self,
         task: proto::Task,
-        resources: &Resources,
+        me: NodeId,
+        nodes: Arc<[Member]>,
+        resources: Resources,
         input: BoxStream<'static, TaskInput>,
     ) -> Result<proto::Profile> {
         let key = task.key.ok_or_else(|| malformed("task"))?;
         let span = tracing::info_span!("task", query = key.query, stage = key.stage);
         let outcome = self
-            .hold(key, task, resources, input)
+            .hold(key, task, me, nodes, resources, input)
             .instrument(span.clone())
             .await;
         if let Err(error) = &outcome {
@@ -95,16 +97,12 @@ impl Tasks {
         &self,
         key: proto::TaskKey,
         task: proto::Task,
-        resources: &Resources,
+        me: NodeId,
+        nodes: Arc<[Member]>,
+        resources: Resources,
         input: BoxStream<'static, TaskInput>,
     ) -> Result<proto::Profile> {
-        let nodes = task.nodes.into_iter().map(Member::try_from);
-        let nodes: Arc<[Member]> = nodes.collect::<Result<_>>()?;
-        let own_slices = || resources.slices.iter().map(|slice| slice.id());
-        let me = (nodes.iter())
-            .find(|me| me.slices.iter().copied().eq(own_slices()))
-            .ok_or_else(|| SqlError::internal("a task was sent to a node without its slices"))?;
-        tracing::info!(node = %me.id, "task started");
+        tracing::info!(node = %me, "task started");
         let profiler = Arc::new(Profiler::default());
         let courier = Courier {
             query: QueryId(key.query),
@@ -114,7 +112,7 @@ impl Tasks {
         };
         let links = QueryLinks {
             peers: Arc::clone(&self.peers),
-            own_node: Some(me.id),
+            own_node: Some(me),
             nodes,
             profiler: Arc::clone(&profiler),
             dispatch: None,
@@ -142,7 +140,7 @@ impl Tasks {
         let exchange_context = context_for(Holder::Exchange, Arc::clone(&waiting_rows))?;
 
         let operators = Arc::new(NodeOperators::new(
-            resources.clone(),
+            resources,
             self.shared.at(QueryId(key.query)),
             Arc::clone(&self.recursions),
             courier,

@@ -83,7 +83,6 @@ impl Cache {
         }
     }
 
-    #[cfg(test)]
     pub fn used_bytes(&self) -> usize {
         self.used_bytes
     }
@@ -108,11 +107,7 @@ impl Cache {
             return;
         }
         self.remove(key);
-        while self.used_bytes + bytes > self.capacity_bytes
-            && let Some((_, oldest)) = self.by_last_use.pop_first()
-        {
-            self.remove(oldest);
-        }
+        self.shrink_to(self.capacity_bytes - bytes);
         self.clock += 1;
         self.used_bytes += bytes;
         self.by_last_use.insert(self.clock, key);
@@ -124,6 +119,19 @@ impl Cache {
                 last_use: self.clock,
             },
         );
+    }
+
+    pub fn resize(&mut self, capacity_bytes: usize) {
+        self.capacity_bytes = capacity_bytes;
+        self.shrink_to(capacity_bytes);
+    }
+
+    fn shrink_to(&mut self, bytes: usize) {
+        while self.used_bytes > bytes
+            && let Some((_, oldest)) = self.by_last_use.pop_first()
+        {
+            self.remove(oldest);
+        }
     }
 
     pub fn remove_files(&mut self, is_doomed: impl Fn(&FileId) -> bool) {

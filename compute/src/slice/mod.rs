@@ -1,111 +1,71 @@
-//! A slice: a directory of segments and a cache of their blocks.
+//! A slice, on the node that serves it now: its files and a cache of their blocks.
 //!
-//! The directory only holds files. Which of them belong to a table is for the catalog to say, so
-//! a slice reads no file that a scan has not named. Every method may wait on the disk.
+//! It reads no file that a scan has not named. If one is missing or damaged, it has the leader
+//! bring a sound copy, so any node can serve any slice. Every method may wait on the disk.
 
 mod cache;
+mod disk;
 
 use std::collections::HashSet;
 use std::fmt;
-use std::fs::{self, File};
-use std::io::{self, ErrorKind};
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use cache::{Cache, Cached, Key, Part};
+pub use disk::{Disk, failed};
 use parking_lot::Mutex;
+use slipher_common::Result;
 use slipher_common::ids::{FileId, SliceId};
 use slipher_common::table::{DeleteBitmap, SegmentFile};
-use slipher_common::{Result, SqlError};
 use slipher_segment::{Block, ColumnIndex, RowSet, Segment, read_deletes};
+
+/// On `Ok`, the disk has a sound copy of the file.
+pub type Mend = Arc<dyn Fn(FileId) -> Result<()> + Send + Sync>;
 
 pub struct Slice {
     id: SliceId,
-    dir: PathBuf,
-    replicated_dir: PathBuf,
+    pub disk: Arc<Disk>,
+    mend: Mend,
     cache: Mutex<Cache>,
 }
 
 impl Slice {
-    /// `replicated_dir` holds the files that every node has, and is shared by a node's slices.
-    /// On `Ok`, both directories exist and survive a crash.
-    pub fn open(
-        id: SliceId,
-        dir: PathBuf,
-        replicated_dir: PathBuf,
-        cache_bytes: usize,
-    ) -> Result<Arc<Self>> {
-        for dir in [&dir, &replicated_dir] {
-            std::path::absolute(dir)
-                .and_then(|dir| create_dir_durably(&dir))
-                .map_err(failed("create directory", dir))?;
-        }
-        let cache = Mutex::new(Cache::new(cache_bytes));
-        Ok(Arc::new(Self {
+    /// It caches nothing until it is given memory.
+    pub fn new(id: SliceId, disk: Arc<Disk>, mend: Mend) -> Arc<Self> {
+        Arc::new(Self {
             id,
-            dir,
-            replicated_dir,
-            cache,
-        }))
+            disk,
+            mend,
+            cache: Mutex::new(Cache::new(0)),
+        })
     }
 
     pub fn id(&self) -> SliceId {
         self.id
     }
 
-    #[cfg(test)]
-    pub fn dir(&self) -> &Path {
-        &self.dir
+    pub fn resize_cache(&self, bytes: usize) {
+        self.cache.lock().resize(bytes);
     }
 
-    #[cfg(test)]
     pub fn cached_bytes(&self) -> usize {
         self.cache.lock().used_bytes()
     }
 
-    /// The tables' files in both directories, committed or not, in order.
-    pub fn list_files(&self) -> Result<Vec<FileId>> {
-        let mut files = Vec::new();
-        for dir in [&self.dir, &self.replicated_dir] {
-            for entry in fs::read_dir(dir).map_err(failed("list directory", dir))? {
-                let path = entry.map_err(failed("list directory", dir))?.path();
-                let file = path
-                    .file_name()
-                    .and_then(|name| name.to_str()?.parse().ok());
-                files.extend(file.filter(|&file| self.path_of(file) == path));
-            }
+    pub fn forget(&self, files: &HashSet<FileId>) {
+        self.cache.lock().remove_files(|file| files.contains(file));
+    }
+
+    fn mending<T>(&self, file: FileId, read: impl Fn() -> Result<T>) -> Result<T> {
+        match read() {
+            Err(error) if error.is_bad_file() => match (self.mend)(file) {
+                Ok(()) => read(),
+                Err(failure) if failure.lost.is_some() || !self.disk.path_of(file).exists() => {
+                    Err(failure)
+                }
+                Err(failure) => Err(error.detail(format!("It could not be repaired: {failure}."))),
+            },
+            outcome => outcome,
         }
-        files.sort();
-        files.dedup();
-        Ok(files)
-    }
-
-    /// A file that is already gone is no error. A crash may bring a file back, as garbage.
-    pub fn delete_files(&self, files: &[FileId]) -> Result<()> {
-        let doomed: HashSet<&FileId> = files.iter().collect();
-        self.cache.lock().remove_files(|file| doomed.contains(file));
-        for path in files.iter().map(|&file| self.path_of(file)) {
-            match fs::remove_file(&path) {
-                Err(cause) if cause.kind() == ErrorKind::NotFound => {}
-                outcome => outcome.map_err(failed("delete file", &path))?,
-            }
-        }
-        Ok(())
-    }
-
-    /// Fails if the file exists: a name is written once.
-    pub(crate) fn create_file(&self, file: FileId) -> Result<File> {
-        let path = self.path_of(file);
-        File::create_new(&path).map_err(failed("create file", &path))
-    }
-
-    /// On `Ok`, the file's bytes and its name survive a crash.
-    pub(crate) fn sync_file(&self, file: FileId, handle: &File) -> Result<()> {
-        handle
-            .sync_all()
-            .map_err(failed("sync file", &self.path_of(file)))?;
-        let dir = self.dir_of(file);
-        sync_dir(dir).map_err(failed("sync directory", dir))
     }
 
     pub(crate) fn segment(&self, file: SegmentFile) -> Result<Arc<Segment>> {
@@ -113,7 +73,8 @@ impl Slice {
         if let Some(Cached::Index(segment)) = self.cache.lock().get(key) {
             return Ok(segment);
         }
-        let segment = Arc::new(Segment::open(self.path_of(file.id), file)?);
+        let segment =
+            Arc::new(self.mending(file.id, || Segment::open(self.disk.path_of(file.id), file))?);
         self.cache
             .lock()
             .insert(key, Cached::Index(Arc::clone(&segment)));
@@ -126,7 +87,7 @@ impl Slice {
         if let Some(Cached::Block(block)) = self.cache.lock().get(key) {
             return Ok(block);
         }
-        let block = Arc::new(index.read_block(block)?);
+        let block = Arc::new(self.mending(index.file().id, || index.read_block(block))?);
         self.cache
             .lock()
             .insert(key, Cached::Block(Arc::clone(&block)));
@@ -148,20 +109,10 @@ impl Slice {
         if let Some(Cached::Deletes(rows)) = self.cache.lock().get(key) {
             return Ok(rows);
         }
-        let rows = Arc::new(read_deletes(&self.path_of(bitmap.file), bitmap)?);
+        let read = || read_deletes(&self.disk.path_of(bitmap.file), bitmap);
+        let rows = Arc::new(self.mending(bitmap.file, read)?);
         (self.cache.lock()).insert(key, Cached::Deletes(Arc::clone(&rows)));
         Ok(rows)
-    }
-
-    fn dir_of(&self, file: FileId) -> &Path {
-        match file.slice {
-            Some(_) => &self.dir,
-            None => &self.replicated_dir,
-        }
-    }
-
-    fn path_of(&self, file: FileId) -> PathBuf {
-        self.dir_of(file).join(file.to_string())
     }
 }
 
@@ -169,24 +120,4 @@ impl fmt::Debug for Slice {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "Slice({})", self.id)
     }
-}
-
-fn failed(action: &str, path: &Path) -> impl FnOnce(io::Error) -> SqlError {
-    move |cause| SqlError::io(format_args!("{action} \"{}\"", path.display()), cause)
-}
-
-fn sync_dir(dir: &Path) -> io::Result<()> {
-    File::open(dir)?.sync_all()
-}
-
-/// Syncs the parent even of a directory that exists, whose maker may have died before it could.
-fn create_dir_durably(dir: &Path) -> io::Result<()> {
-    let Some(parent) = dir.parent() else {
-        return Ok(());
-    };
-    if !parent.is_dir() {
-        create_dir_durably(parent)?;
-    }
-    fs::create_dir_all(dir)?;
-    sync_dir(parent)
 }

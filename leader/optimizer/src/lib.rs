@@ -1,6 +1,7 @@
 //! Rewrites bound plans into cheaper ones.
 //!
-//! A plan goes through five steps, once each:
+//! First `with_queries` sets apart each WITH query whose readers could disagree. The plan then
+//! goes through five steps, once each:
 //!
 //! 1. `normalize` gives every column a name of its own and simplifies expressions.
 //! 2. `subquery` turns every subquery into joins.
@@ -79,7 +80,7 @@ pub fn optimize(plan: LogicalPlan) -> slipher_common::Result<LogicalPlan> {
     let simplifier = Simplifier::new(&context);
     let mut names = Names::default();
 
-    let plan = with_queries::share_volatile(&plan)?.unwrap_or(plan);
+    let plan = with_queries::share_varying(&plan)?.unwrap_or(plan);
     let (body, columns) = normalize::normalize(&plan, &mut names, Some(&simplifier))?;
     let body = subquery::remove_subqueries(body, &mut names)?;
     let body = Pushdown::new(&simplifier).plan(body, Vec::new())?;

@@ -111,7 +111,7 @@ fn is_worth_sharing(mut node: &LogicalPlan) -> bool {
     true
 }
 
-fn may_vary(node: &LogicalPlan) -> bool {
+pub(crate) fn may_vary(node: &LogicalPlan) -> bool {
     let inputs = node.inputs();
     let Some(input) = inputs.first() else {
         return any_expr(node, Expr::is_volatile);

@@ -11,10 +11,11 @@ use futures::future::BoxFuture;
 use futures::stream::BoxStream;
 use slipher_common::text::format::Style;
 use slipher_common::types::{ResultColumn, SqlType};
+use slipher_common::unload::StdoutLayout;
 use slipher_common::{Result, SqlError};
 use tokio::sync::mpsc;
 
-use crate::{Control, PasswordVerifier};
+use crate::{Control, Verifiers};
 
 /// Admits clients and gives each a session.
 #[async_trait]
@@ -85,8 +86,8 @@ pub trait Session: Send + 'static {
         None
     }
 
-    /// How long the client may stay silent after BEGIN.
-    fn idle_in_transaction_timeout(&self) -> Option<Duration> {
+    /// How long the client may stay silent, as its transaction stands.
+    fn idle_timeout(&self) -> Option<Duration> {
         None
     }
 
@@ -112,14 +113,14 @@ pub struct Login {
 
 pub enum Challenge {
     Trust,
-    Password(PasswordVerifier),
-    /// Asks for a password and then calls it wrong, so that nobody learns which users exist.
-    Refuse,
+    Password(Verifiers),
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Description {
     pub parameters: Vec<SqlType>,
+    /// The positions of those that are compared with an `oid`.
+    pub oid_parameters: Vec<usize>,
     /// `None` for a statement that returns no rows.
     pub columns: Option<Vec<ResultColumn>>,
 }
@@ -139,6 +140,12 @@ pub enum Response {
         columns: usize,
         data: mpsc::Sender<Result<Bytes>>,
         done: BoxFuture<'static, Result<String>>,
+    },
+    /// As `Rows`, but each is sent as a line of text.
+    CopyOut {
+        columns: Vec<ResultColumn>,
+        batches: BoxStream<'static, Result<RecordBatch>>,
+        layout: StdoutLayout,
     },
     /// Asks the connection to drop one of its prepared statements, or with no name all of them.
     Deallocate {
@@ -160,26 +167,46 @@ pub enum TransactionStatus {
     Failed,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Severity {
-    Info,
     Notice,
     Warning,
+    /// No setting holds it back.
+    Info,
 }
 
 /// Sends messages to a client, ahead of the running statement's outcome.
 #[derive(Clone, Debug)]
-pub struct Notices(mpsc::UnboundedSender<(Severity, SqlError)>);
+pub struct Notices {
+    sender: mpsc::UnboundedSender<(Severity, SqlError)>,
+    least: Severity,
+}
 
 impl Notices {
     /// A handle, and where its notices arrive.
     pub fn channel() -> (Self, mpsc::UnboundedReceiver<(Severity, SqlError)>) {
         let (sender, receiver) = mpsc::unbounded_channel();
-        (Self(sender), receiver)
+        (
+            Self {
+                sender,
+                least: Severity::Notice,
+            },
+            receiver,
+        )
+    }
+
+    /// A handle that leaves out those of less severity.
+    pub fn at_least(&self, least: Severity) -> Self {
+        Self {
+            least,
+            ..self.clone()
+        }
     }
 
     pub fn send(&self, severity: Severity, notice: SqlError) {
-        // A client that has left needs no notices.
-        let _ = self.0.send((severity, notice));
+        if severity >= self.least {
+            // A client that has left needs no notices.
+            let _ = self.sender.send((severity, notice));
+        }
     }
 }

@@ -4,6 +4,7 @@
 //! at Sync. It commits before the client is told that all went well.
 
 mod copy;
+mod copy_out;
 mod cursor;
 mod extended;
 
@@ -11,10 +12,12 @@ use std::collections::HashMap;
 use std::convert::Infallible;
 use std::sync::Arc;
 
+use arrow::array::RecordBatch;
 use datafusion::scalar::ScalarValue;
+use futures::stream::BoxStream;
 use pgwire::messages::response::{self, EmptyQueryResponse, ReadyForQuery};
 use pgwire::messages::startup::ParameterStatus;
-use slipher_common::types::SqlType;
+use slipher_common::types::{ResultColumn, SqlType};
 use slipher_common::{Result, SqlError, SqlState};
 
 use crate::interrupt::{Outcome, Stop, catch_panic};
@@ -22,6 +25,7 @@ use crate::values::{Dialect, Formats, describe_columns};
 use crate::wire::{Request, Wire};
 use crate::{Response, Session, TransactionStatus};
 use copy::copy_in;
+use copy_out::copy_out;
 use cursor::Cursor;
 use extended::{Portal, Prepared};
 
@@ -33,6 +37,17 @@ pub struct Connection<'a, S: Session> {
     session: S,
     dialect: Dialect,
     reported_settings: Vec<(&'static str, String)>,
+}
+
+/// What is still to be sent for a statement that has been executed.
+enum Reply {
+    Done {
+        tag: String,
+    },
+    Rows {
+        columns: Vec<ResultColumn>,
+        batches: BoxStream<'static, Result<RecordBatch>>,
+    },
 }
 
 impl<'a, S: Session> Connection<'a, S> {
@@ -76,16 +91,21 @@ impl<'a, S: Session> Connection<'a, S> {
     }
 
     async fn request(&mut self) -> Outcome<Request> {
-        let limit = self.session.idle_in_transaction_timeout();
-        let Some(limit) = limit.filter(|_| self.is_in_block()) else {
+        let Some(limit) = self.session.idle_timeout() else {
             return self.wire.request().await;
         };
         let request = tokio::time::timeout(limit, self.wire.request()).await;
         request.unwrap_or_else(|_| {
-            let message = "terminating connection due to idle-in-transaction timeout";
+            let (state, kind) = match self.is_in_block() {
+                true => (
+                    SqlState::IdleInTransactionSessionTimeout,
+                    "idle-in-transaction",
+                ),
+                false => (SqlState::IdleSessionTimeout, "idle-session"),
+            };
             Err(Stop::Fatal(SqlError::new(
-                SqlState::IdleInTransactionSessionTimeout,
-                message,
+                state,
+                format!("terminating connection due to {kind} timeout"),
             )))
         })
     }
@@ -111,8 +131,8 @@ impl<'a, S: Session> Connection<'a, S> {
     async fn run_whole(&mut self, statement: &S::Statement) -> Outcome<String> {
         (self.wire.interrupts).start_clock(self.session.statement_timeout());
         match self.execute(statement, Vec::new()).await? {
-            Response::Done { tag } => Ok(tag),
-            Response::Rows { columns, batches } => {
+            Reply::Done { tag } => Ok(tag),
+            Reply::Rows { columns, batches } => {
                 let formats = Formats::default();
                 self.wire
                     .outbox
@@ -127,12 +147,6 @@ impl<'a, S: Session> Connection<'a, S> {
                 let rows = cursor.send(self.wire, usize::MAX).await?;
                 Ok(S::rows_tag(statement, rows))
             }
-            Response::CopyIn {
-                columns,
-                data,
-                done,
-            } => copy_in(self.wire, columns, data, done).await,
-            Response::Deallocate { name } => Ok(self.deallocate(name.as_deref())?),
         }
     }
 
@@ -141,11 +155,12 @@ impl<'a, S: Session> Connection<'a, S> {
         catch_panic(async move { session.parse(sql) }).await
     }
 
+    /// Runs a statement, and sees a COPY or a DEALLOCATE through, as both protocols do alike.
     async fn execute(
         &mut self,
         statement: &S::Statement,
         parameters: Vec<(SqlType, ScalarValue)>,
-    ) -> Outcome<Response> {
+    ) -> Outcome<Reply> {
         let was_in_block = self.is_in_block();
         let work = self.session.execute(statement, parameters);
         let response = match S::is_cancellable(statement) {
@@ -156,7 +171,22 @@ impl<'a, S: Session> Connection<'a, S> {
         if was_in_block && !self.is_in_block() {
             self.portals.clear();
         }
-        Ok(response)
+        let tag = match response {
+            Response::Done { tag } => tag,
+            Response::Rows { columns, batches } => return Ok(Reply::Rows { columns, batches }),
+            Response::CopyIn {
+                columns,
+                data,
+                done,
+            } => copy_in(self.wire, columns, data, done).await?,
+            Response::CopyOut {
+                columns,
+                batches,
+                layout,
+            } => copy_out(self.wire, &columns, batches, &layout, self.session.style()).await?,
+            Response::Deallocate { name } => self.deallocate(name.as_deref())?,
+        };
+        Ok(Reply::Done { tag })
     }
 
     async fn sync(&mut self) -> Outcome {

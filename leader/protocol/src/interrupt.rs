@@ -66,6 +66,17 @@ impl Control {
         self.termination.cancel();
     }
 
+    /// Waits for a signal, on behalf of work that has no connection to listen for one.
+    pub async fn interrupted(&self) -> SqlError {
+        match Interrupts::new(self.clone(), CancellationToken::new())
+            .interruption()
+            .await
+        {
+            Stop::Error(error) | Stop::Fatal(error) => error,
+            Stop::Closed => SqlError::internal("there is no connection to close"),
+        }
+    }
+
     /// What has cut the current statement short. It is known before the work is dropped.
     pub fn interruption(&self) -> Option<SqlError> {
         self.interruption.lock().clone()

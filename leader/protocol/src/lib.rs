@@ -4,13 +4,14 @@
 //! Results stream from the session to the socket a buffer at a time, so a slow client holds back
 //! its query instead of filling the leader's memory.
 //!
-//! Modules import only to the right: `server > connection, login > wire > values`.
+//! Modules import only to the right: `server > connection, login > password, scram > wire > values`.
 
 mod backend;
 mod connection;
 mod interrupt;
 mod login;
 mod password;
+mod scram;
 mod server;
 #[cfg(test)]
 mod tests;
@@ -21,5 +22,6 @@ pub use backend::{
     Backend, Challenge, Description, Login, Notices, Response, Session, Severity, TransactionStatus,
 };
 pub use interrupt::Control;
-pub use password::PasswordVerifier;
-pub use server::serve;
+pub use password::Verifiers;
+pub use server::{Door, serve};
+pub use values::Dialect;

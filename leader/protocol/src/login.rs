@@ -8,8 +8,9 @@ use pgwire::messages::startup::{Authentication, NegotiateProtocolVersion, Startu
 use slipher_common::{Result, SqlError, SqlState};
 
 use crate::interrupt::{CancelKey, Outcome, Registry, Stop};
+use crate::password::{Md5Verifier, Sha256Verifier};
 use crate::wire::{Greeting, Wire};
-use crate::{Backend, Challenge, Control, Login, PasswordVerifier};
+use crate::{Backend, Challenge, Control, Dialect, Login, Verifiers, scram};
 
 /// Start-up keys with this prefix ask for an extension of the protocol.
 const EXTENSION_PREFIX: &str = "_pq_.";
@@ -19,27 +20,39 @@ pub async fn log_in<B: Backend>(
     backend: &B,
     registry: &Registry,
     key: CancelKey,
+    lacks_tls: bool,
 ) -> Outcome<Login> {
-    let login = loop {
-        match wire.greeting().await? {
-            Greeting::Encrypt => wire.outbox.decline_encryption(),
-            Greeting::Cancel(key) => {
-                registry.cancel(key);
-                return Err(Stop::Closed);
-            }
-            Greeting::Startup {
-                minor_version,
-                mut parameters,
-            } => {
-                negotiate_version(wire, minor_version, &mut parameters)?;
-                break identify(parameters, key.process_id, wire.interrupts.control.clone())?;
-            }
+    let login = match wire.greeting().await? {
+        // Drivers send this one in the clear, whatever their connection uses.
+        Greeting::Cancel(key) => {
+            registry.cancel(key);
+            return Err(Stop::Closed);
+        }
+        Greeting::Startup { .. } if lacks_tls => {
+            let refusal = SqlError::new(
+                SqlState::InvalidAuthorizationSpecification,
+                "this server requires TLS",
+            );
+            return Err(refusal
+                .hint("Connect with sslmode=require, or a stricter mode.")
+                .into());
+        }
+        Greeting::Startup {
+            minor_version,
+            mut parameters,
+        } => {
+            negotiate_version(wire, minor_version, &mut parameters)?;
+            identify(parameters, key.process_id, wire.interrupts.control.clone())?
         }
     };
-    match backend.challenge(&login)? {
-        Challenge::Trust => {}
-        Challenge::Password(verifier) => check_password(wire, &login, Some(verifier)).await?,
-        Challenge::Refuse => check_password(wire, &login, None).await?,
+    if let Challenge::Password(verifiers) = backend.challenge(&login)?
+        && !proves_password(wire, &login, &verifiers).await?
+    {
+        let message = format!(
+            r#"password authentication failed for user "{}""#,
+            login.user
+        );
+        return Err(SqlError::new(SqlState::InvalidPassword, message).into());
     }
     wire.outbox.send(Authentication::Ok)?;
     Ok(login)
@@ -80,20 +93,46 @@ fn identify(
     })
 }
 
-async fn check_password(
-    wire: &mut Wire,
-    login: &Login,
-    verifier: Option<PasswordVerifier>,
-) -> Outcome {
+/// A user with no verifier is asked as most others are, so that nobody learns which users exist.
+async fn proves_password(wire: &mut Wire, login: &Login, verifiers: &Verifiers) -> Outcome<bool> {
+    match (Dialect::of(login), verifiers.scram(), verifiers.md5()) {
+        (Dialect::Postgres, Some(verifier), _) => by_scram(wire, verifier).await,
+        (Dialect::Postgres, None, None) => {
+            by_scram(wire, scram::Verifier::decoy(&login.user)).await
+        }
+        (Dialect::Redshift, ..) if let Some(verifier) = verifiers.sha256() => {
+            by_sha256(wire, verifier).await
+        }
+        (.., verifier) => by_md5(wire, verifier).await,
+    }
+}
+
+async fn by_scram(wire: &mut Wire, verifier: scram::Verifier) -> Outcome<bool> {
+    wire.outbox
+        .send(Authentication::SASL(vec![scram::MECHANISM.to_owned()]))?;
+    let first = wire.proof(b'p').await?.first_of(scram::MECHANISM)?;
+    let exchange =
+        scram::Exchange::begin(verifier, &first, &hex::encode(rand::random::<[u8; 18]>()))?;
+    wire.outbox.send(Authentication::SASLContinue(
+        exchange.server_first.clone().into(),
+    ))?;
+    let Some(last) = exchange.finish(&wire.proof(b'p').await?.text()?)? else {
+        return Ok(false);
+    };
+    wire.outbox.send(Authentication::SASLFinal(last.into()))?;
+    Ok(true)
+}
+
+async fn by_md5(wire: &mut Wire, verifier: Option<Md5Verifier>) -> Outcome<bool> {
     let salt: [u8; 4] = rand::random();
     wire.outbox.send(Authentication::MD5Password(salt.into()))?;
-    let answer = wire.password().await?;
-    if verifier.is_some_and(|verifier| verifier.accepts(salt, &answer)) {
-        return Ok(());
-    }
-    let message = format!(
-        r#"password authentication failed for user "{}""#,
-        login.user
-    );
-    Err(SqlError::new(SqlState::InvalidPassword, message).into())
+    let answer = wire.proof(b'p').await?.password()?;
+    Ok(verifier.is_some_and(|verifier| verifier.accepts(salt, &answer)))
+}
+
+async fn by_sha256(wire: &mut Wire, verifier: Sha256Verifier<'_>) -> Outcome<bool> {
+    let nonce: [u8; 16] = rand::random();
+    wire.outbox.ask_for_digest(verifier.salt.as_bytes(), &nonce);
+    let (answer, client_nonce) = wire.proof(b'd').await?.digest()?;
+    Ok(verifier.accepts(&nonce, &client_nonce, &answer))
 }

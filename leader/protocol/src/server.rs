@@ -1,24 +1,45 @@
 //! Accepts clients, and sees each connection from its first byte to its last.
 
+use std::collections::BTreeMap;
 use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use slipher_common::{SqlError, SqlState};
 use tokio::net::{TcpListener, TcpStream};
+use tokio::time::{Instant, timeout_at};
+use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use crate::connection::Connection;
 use crate::interrupt::{CancelKey, Interrupts, Outcome, Registry, Stop};
 use crate::login::log_in;
-use crate::values::Dialect;
-use crate::wire::Wire;
-use crate::{Backend, Notices};
+use crate::wire::{Socket, Wire};
+use crate::{Backend, Control, Dialect, Login, Notices};
 
-const LOGIN_TIMEOUT: Duration = Duration::from_secs(60);
 /// Accepting mostly fails for want of file descriptors, which only time can free.
 const ACCEPT_RETRY_DELAY: Duration = Duration::from_millis(100);
+
+/// What a client must do before it has logged in.
+pub struct Door {
+    pub tls: Option<TlsAcceptor>,
+    pub requires_tls: bool,
+    pub login_timeout: Duration,
+    /// Past this many that have not logged in, the oldest is dropped. So silent connections cannot
+    /// keep a prompt one out.
+    pub max_strangers: usize,
+}
+
+struct Port<B> {
+    backend: Arc<B>,
+    door: Door,
+    registry: Registry,
+    shutdown: CancellationToken,
+    /// Those that have not logged in, by their deadline and process id.
+    strangers: Mutex<BTreeMap<(Instant, i32), Control>>,
+}
 
 /// Serves clients until `shutdown`, then ends each connection with 57P01.
 ///
@@ -26,16 +47,20 @@ const ACCEPT_RETRY_DELAY: Duration = Duration::from_millis(100);
 pub async fn serve<B: Backend>(
     listener: TcpListener,
     backend: Arc<B>,
+    door: Door,
     shutdown: CancellationToken,
 ) {
-    let registry = Arc::new(Registry::default());
+    let port = Arc::new(Port {
+        backend,
+        door,
+        registry: Registry::default(),
+        shutdown,
+        strangers: Mutex::default(),
+    });
     let connections = TaskTracker::new();
-    while let Some(accepted) = shutdown.run_until_cancelled(listener.accept()).await {
+    while let Some(accepted) = port.shutdown.run_until_cancelled(listener.accept()).await {
         match accepted {
-            Ok((socket, _)) => {
-                let (backend, registry) = (Arc::clone(&backend), Arc::clone(&registry));
-                connections.spawn(attend(socket, backend, registry, shutdown.clone()));
-            }
+            Ok((stream, _)) => drop(connections.spawn(Arc::clone(&port).attend(stream))),
             Err(error) => {
                 tracing::warn!(%error, "could not accept a connection");
                 tokio::time::sleep(ACCEPT_RETRY_DELAY).await;
@@ -47,41 +72,67 @@ pub async fn serve<B: Backend>(
     connections.wait().await;
 }
 
-async fn attend<B: Backend>(
-    socket: TcpStream,
-    backend: Arc<B>,
-    registry: Arc<Registry>,
-    shutdown: CancellationToken,
-) {
-    if let Err(error) = socket.set_nodelay(true) {
-        tracing::debug!(%error, "could not set TCP_NODELAY");
-    }
-    let (registration, control) = registry.register();
-    let (notices, pending_notices) = Notices::channel();
-    let mut wire = Wire::new(socket, Interrupts::new(control, shutdown), pending_notices);
+impl<B: Backend> Port<B> {
+    async fn attend(self: Arc<Self>, stream: TcpStream) {
+        let (registration, control) = self.registry.register();
+        let (key, deadline) = (registration.key, Instant::now() + self.door.login_timeout);
+        self.add_stranger((deadline, key.process_id), control.clone());
+        let interrupts = Interrupts::new(control, self.shutdown.clone());
+        let (notices, pending_notices) = Notices::channel();
 
-    let key = registration.key;
-    let Err(stop) = converse(&mut wire, &*backend, &registry, key, notices).await;
-    match stop {
-        Stop::Error(error) | Stop::Fatal(error) => {
-            tracing::debug!(process_id = key.process_id, %error, "ending a connection");
-            wire.close_with(&error).await;
+        let greeted = async {
+            let socket = timeout_at(deadline, Socket::negotiate(stream, self.door.tls.as_ref()));
+            let socket = interrupts
+                .until_terminated(async { Ok(socket.await) })
+                .await
+                .ok()?
+                .ok()?
+                .ok()?;
+            let lacks_tls = self.door.requires_tls && !socket.is_encrypted;
+            let mut wire = Wire::new(socket, interrupts, pending_notices);
+            let login = log_in(&mut wire, &*self.backend, &self.registry, key, lacks_tls);
+            let timed_out =
+                |_| Err(SqlError::new(SqlState::QueryCanceled, "login timed out").into());
+            let login = timeout_at(deadline, login).await.unwrap_or_else(timed_out);
+            Some((wire, login))
+        };
+        let greeted = greeted.await;
+        self.strangers.lock().remove(&(deadline, key.process_id));
+        let Some((mut wire, login)) = greeted else {
+            return;
+        };
+
+        let Err(stop) = self.converse(&mut wire, login, key, notices).await;
+        match stop {
+            Stop::Error(error) | Stop::Fatal(error) => {
+                tracing::debug!(process_id = key.process_id, %error, "ending a connection");
+                wire.close_with(&error).await;
+            }
+            Stop::Closed => {}
         }
-        Stop::Closed => {}
     }
-}
 
-async fn converse<B: Backend>(
-    wire: &mut Wire,
-    backend: &B,
-    registry: &Registry,
-    key: CancelKey,
-    notices: Notices,
-) -> Outcome<Infallible> {
-    let login = tokio::time::timeout(LOGIN_TIMEOUT, log_in(wire, backend, registry, key)).await;
-    let login = login.map_err(|_| SqlError::new(SqlState::QueryCanceled, "login timed out"))??;
-    let dialect = Dialect::of(&login);
-    let session = wire.wait(backend.connect(login, notices)).await?;
-    wire.outbox.cancel_key(key)?;
-    Connection::new(wire, session, dialect).run().await
+    fn add_stranger(&self, place: (Instant, i32), control: Control) {
+        let mut strangers = self.strangers.lock();
+        strangers.insert(place, control);
+        if strangers.len() > self.door.max_strangers
+            && let Some((_, oldest)) = strangers.pop_first()
+        {
+            oldest.terminate();
+        }
+    }
+
+    async fn converse(
+        &self,
+        wire: &mut Wire,
+        login: Outcome<Login>,
+        key: CancelKey,
+        notices: Notices,
+    ) -> Outcome<Infallible> {
+        let login = login?;
+        let dialect = Dialect::of(&login);
+        let session = wire.wait(self.backend.connect(login, notices)).await?;
+        wire.outbox.cancel_key(key)?;
+        Connection::new(wire, session, dialect).run().await
+    }
 }

@@ -5,6 +5,7 @@ mod oid;
 mod parameter;
 mod row;
 
+use slipher_common::types::MICROS_PER_DAY;
 use slipher_common::{Result, SqlError, SqlState};
 
 pub use oid::{column_count, declared_type, describe_columns, is_encoded_alike, type_oid};
@@ -16,7 +17,6 @@ use crate::Login;
 /// Binary dates and timestamps count from 2000, and Arrow's from 1970.
 const EPOCH_DAYS: i32 = 10_957;
 const EPOCH_MICROS: i64 = EPOCH_DAYS as i64 * MICROS_PER_DAY;
-const MICROS_PER_DAY: i64 = 86_400_000_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {
@@ -42,7 +42,7 @@ impl Formats {
     }
 }
 
-/// Whose drivers a client uses. They disagree on the binary form of an interval.
+/// Whose drivers a client uses. They disagree on logins, and on the binary form of an interval.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Dialect {
     Postgres,

@@ -3,18 +3,18 @@
 mod inbox;
 mod outbox;
 mod request;
+mod socket;
 
 use std::pin::pin;
 use std::time::Duration;
 
-use bytes::Bytes;
 use slipher_common::{Result, SqlError};
-use tokio::net::TcpStream;
 use tokio::sync::mpsc::UnboundedReceiver;
 
 pub use inbox::Inbox;
 pub use outbox::Outbox;
-pub use request::{Bind, Extended, Greeting, Parse, Request, Target, violation};
+pub use request::{Bind, Extended, Greeting, Parse, Proof, Request, Target, violation};
+pub use socket::Socket;
 
 use crate::Severity;
 use crate::interrupt::{Interrupts, Outcome, catch_panic};
@@ -30,29 +30,27 @@ pub struct Wire {
 
 impl Wire {
     pub fn new(
-        socket: TcpStream,
+        socket: Socket,
         interrupts: Interrupts,
         notices: UnboundedReceiver<(Severity, SqlError)>,
     ) -> Self {
-        let (reader, writer) = socket.into_split();
         Self {
-            inbox: Inbox::new(reader),
-            outbox: Outbox::new(writer, notices),
+            inbox: Inbox::new(socket.reader),
+            outbox: Outbox::new(socket.writer, notices),
             interrupts,
         }
     }
 
     pub async fn greeting(&mut self) -> Outcome<Greeting> {
-        self.flush().await?;
         self.interrupts
             .until_terminated(self.inbox.greeting())
             .await
     }
 
-    pub async fn password(&mut self) -> Outcome<Bytes> {
+    pub async fn proof(&mut self, tag: u8) -> Outcome<Proof> {
         self.flush().await?;
         self.interrupts
-            .until_terminated(self.inbox.password())
+            .until_terminated(self.inbox.proof(tag))
             .await
     }
 
@@ -95,7 +93,7 @@ impl Wire {
     pub async fn close_with(mut self, error: &SqlError) {
         // The connection ends whether or not the client hears why.
         if self.outbox.fatal(error).is_ok() {
-            let _ = tokio::time::timeout(CLOSE_TIMEOUT, self.outbox.flush()).await;
+            let _ = tokio::time::timeout(CLOSE_TIMEOUT, self.outbox.close()).await;
         }
     }
 }

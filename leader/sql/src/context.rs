@@ -5,19 +5,32 @@ use std::sync::Arc;
 
 use arrow::datatypes::{Field, Schema, SchemaRef};
 use datafusion::common::ScalarValue;
-use datafusion::logical_expr::{Expr, LogicalPlan, ScalarUDF, TableScan, TableSource};
+use datafusion::logical_expr::{Expr, LogicalPlan, TableScan, TableSource};
 use slipher_common::Result;
 use slipher_common::function::SqlFunction;
-use slipher_common::ids::TableId;
+use slipher_common::ids::{QueryId, TableId};
+use slipher_common::source::Relation;
 use slipher_common::types::{ResultColumn, SqlType};
 use slipher_common::zone::Zone;
 
+use crate::LeaderFunction;
 use crate::statement::TableName;
 
+#[derive(Clone, Copy)]
+pub enum Transfer {
+    Copy,
+    Unload,
+}
+
 pub trait Catalog {
-    /// A [`slipher_common::source::Relation`], or for a view a [`crate::Derived`]. Fails with 42P01
+    /// A [`Relation`], or for a view a [`crate::Derived`]. Fails with 42P01
     /// if there is no such thing. `as_of` is the text of a timestamp.
     fn source(&self, name: &TableName, as_of: Option<&str>) -> Result<Arc<dyn TableSource>>;
+
+    /// Whether it is a system table whose rows the leader has.
+    fn is_system(&self, _: &Relation) -> bool {
+        false
+    }
 
     /// Tells whether two names mean one relation.
     fn identity(&self, _: &TableName) -> Option<TableId> {
@@ -34,13 +47,18 @@ pub trait Catalog {
         Vec::new()
     }
 
-    /// `pg_cancel_backend` or `pg_terminate_backend`, from an INTEGER to an INTEGER.
-    fn session_function(&self, _name: &str) -> Option<ScalarUDF> {
+    /// The function of the catalog or the sessions that takes so many arguments.
+    fn leader_function(&self, _name: &str, _arguments: usize) -> Option<LeaderFunction> {
         None
     }
 
-    /// The value of PG_LAST_COPY_ID, or of a function like it.
-    fn last_transfer(&self, _function: &str) -> Option<i64> {
+    /// Fails if the user may not call one of those that [`Self::functions`] gave.
+    fn check_call(&self, _: &Arc<SqlFunction>) -> Result<()> {
+        Ok(())
+    }
+
+    /// The query and the row count of the session's last COPY, or UNLOAD.
+    fn last_transfer(&self, _: Transfer) -> Option<(QueryId, u64)> {
         None
     }
 
@@ -53,6 +71,9 @@ pub trait Catalog {
 /// A session's settings, as CURRENT_SETTING and SET_CONFIG see them.
 pub trait Settings: Send + Sync {
     fn get(&self, name: &str) -> Result<String>;
+
+    /// Each name with its value.
+    fn all(&self) -> Vec<(String, String)>;
 
     /// No value restores the default. A `local` one lasts until the transaction ends.
     fn set(&self, name: &str, value: Option<&str>, local: bool) -> Result<()>;
@@ -91,6 +112,8 @@ pub struct BoundQuery {
     /// For each column, whether it may hold a string that ends in a blank.
     pub trailing_blanks: Vec<bool>,
     pub parameter_types: Vec<SqlType>,
+    /// The positions of those that are compared with an `oid`.
+    pub oid_parameters: Vec<usize>,
 }
 
 #[derive(Clone, Debug)]

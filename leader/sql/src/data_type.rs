@@ -1,11 +1,13 @@
 //! The names of types, with Redshift's aliases and default sizes.
 
+use slipher_common::array::Item;
 use slipher_common::interval::{IntervalField, MAX_SECOND_PLACES};
 use slipher_common::types::{
     MAX_CHAR_BYTES, MAX_DECIMAL_PRECISION, MAX_DECIMAL_SCALE, MAX_VARBYTE_BYTES, MAX_VARCHAR_BYTES,
     SqlType,
 };
 use slipher_common::{Result, SqlError, SqlState};
+use sqlparser::ast::ArrayElemTypeDef;
 use sqlparser::ast::{
     BinaryLength, CharacterLength, DataType, ExactNumberInfo, IntervalFields, TimezoneInfo,
 };
@@ -25,6 +27,56 @@ enum Length {
     Absent,
     Max,
     Bytes(u64),
+}
+
+/// A type of PostgreSQL's catalog. A value can be cast to one, but no column can have it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum CatalogType {
+    Oid,
+    Letter,
+    Name,
+    Array(Item),
+    /// Other arrays, among others.
+    Text,
+    /// An OID that reads and prints as a name, such as `regclass`.
+    Reference(&'static str),
+}
+
+impl CatalogType {
+    pub(crate) fn of(data_type: &DataType) -> Option<Self> {
+        let name = match data_type {
+            DataType::Regclass => "regclass",
+            DataType::Array(ArrayElemTypeDef::SquareBracket(item, _)) => {
+                return Some(match (sql_type(item), Self::of(item)) {
+                    (Ok(SqlType::SmallInt), _) => Self::Array(Item::SmallInt),
+                    (Ok(SqlType::Integer), _) | (_, Some(Self::Oid)) => Self::Array(Item::Integer),
+                    (Ok(SqlType::Varchar(_)), _) | (_, Some(Self::Name)) => Self::Array(Item::Text),
+                    _ => Self::Text,
+                });
+            }
+            DataType::Custom(name, modifiers) if modifiers.is_empty() => {
+                &name.0.last()?.as_ident()?.value
+            }
+            _ => return None,
+        };
+        Some(match name {
+            "oid" => Self::Oid,
+            "char" => Self::Letter,
+            "name" | "sql_identifier" => Self::Name,
+            "character_data" | "int2vector" | "oidvector" | "aclitem" => Self::Text,
+            _ => Self::Reference(
+                [
+                    "regclass",
+                    "regnamespace",
+                    "regproc",
+                    "regprocedure",
+                    "regtype",
+                ]
+                .into_iter()
+                .find(|known| *known == name)?,
+            ),
+        })
+    }
 }
 
 pub(crate) fn sql_type(data_type: &DataType) -> Result<SqlType> {
@@ -104,6 +156,7 @@ pub(crate) fn named(name: &str, modifiers: &[String]) -> Result<SqlType> {
                 Ok(keyword) => sql_type(&keyword),
             }
         }
+        "cardinal_number" => Ok(SqlType::Integer),
         "super" if modifiers.is_empty() => Ok(SqlType::Super),
         "geometry" | "geography" | "hllsketch" | "serial" | "bigserial" => {
             Err(SqlError::unsupported(format_args!("type \"{name}\"")))

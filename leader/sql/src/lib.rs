@@ -7,6 +7,7 @@
 mod context;
 mod data_type;
 mod derived;
+mod leader_function;
 pub mod limits;
 mod parser;
 mod recursion;
@@ -23,14 +24,17 @@ use std::sync::Arc;
 
 use datafusion::logical_expr::{LogicalPlan, TableSource};
 use slipher_common::Result;
+use slipher_common::lexicon::Lexicon;
 use slipher_common::types::ResultColumn;
 use sqlparser::ast;
 
 pub use context::{
     BoundArguments, BoundQuery, Catalog, Context, CopyTargets, Parameters, Series, Settings,
+    Transfer,
 };
 pub use derived::Derived;
-pub use parser::{IdentifierCase, Parsed, Source, parse, parse_query, parse_script};
+pub use leader_function::{Args, LeaderFunction};
+pub use parser::{Parsed, Source, parse, parse_name, parse_query, parse_script, parse_type};
 pub use recursion::{Recursion, RecursionId, Rounds};
 pub use resolve::table_names;
 pub use typing::{bind_arguments, check_function, duration_micros, instant_micros};
@@ -48,7 +52,7 @@ pub fn bind_over(
     sql: &str,
     tables: &[(&str, Arc<dyn TableSource>)],
 ) -> Result<BoundQuery> {
-    let query = parse_query(sql, IdentifierCase::Folded)?;
+    let query = parse_query(sql, Lexicon::default())?;
     bind_resolved(
         context,
         &query,
@@ -66,11 +70,18 @@ fn bind_resolved(
     }
     typing::bind(context, |typer| {
         typer.allow_settings_in(query);
-        let rows = typer.plan(resolved)?.aligned()?;
+        let mut rows = typer.plan(resolved)?;
+        rows.columns = rows
+            .columns
+            .into_iter()
+            .map(typing::Typed::shown)
+            .collect::<Result<_>>()?;
+        let rows = rows.aligned()?;
         let columns = resolved.schema().fields().iter().zip(&rows.columns);
         let columns = columns.map(|(field, value)| ResultColumn {
             name: resolve::names::unlabelled(field.name()).to_owned(),
             sql_type: value.sql_type,
+            guise: value.guise(),
         });
         Ok((columns.collect(), rows))
     })

@@ -51,3 +51,6 @@ pub fn too_many_columns(what: &str) -> SqlError {
         format!("{what} can have at most {MAX_COLUMNS} columns"),
     )
 }
+
+/// Of an array of the catalog that is turned into rows.
+pub const MAX_ARRAY_ROWS: usize = MAX_COLUMNS;

@@ -1,9 +1,11 @@
-//! Builds the syntax trees of queries that no user wrote.
+//! Builds syntax trees that no user wrote, and reaches into the parts of others.
 
 use sqlparser::ast::helpers::attached_token::AttachedToken;
 use sqlparser::ast::{
-    Expr, GroupByExpr, Ident, Query, Select, SelectFlavor, SelectItem, SetExpr, TableFactor,
-    TableWithJoins, With,
+    BinaryOperator, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArgumentList,
+    FunctionArguments, GroupByExpr, Ident, Join, JoinConstraint, JoinOperator, ObjectName, Query,
+    Select, SelectFlavor, SelectItem, SetExpr, TableAlias, TableFactor, TableFunctionArgs,
+    TableWithJoins, Value, With,
 };
 
 pub(crate) fn query(with: Option<With>, body: SetExpr) -> Box<Query> {
@@ -68,10 +70,124 @@ pub(crate) fn alone(relation: TableFactor) -> TableWithJoins {
     }
 }
 
+/// Joins in parentheses.
+pub(crate) fn nested(item: TableWithJoins, alias: Option<TableAlias>) -> TableFactor {
+    TableFactor::NestedJoin {
+        table_with_joins: Box::new(item),
+        alias,
+    }
+}
+
+pub(crate) fn cross_join(relation: TableFactor) -> Join {
+    Join {
+        relation,
+        global: false,
+        join_operator: JoinOperator::CrossJoin(JoinConstraint::None),
+    }
+}
+
+pub(crate) fn alias_of(table: &mut TableFactor) -> Option<&mut Option<TableAlias>> {
+    match table {
+        TableFactor::Table { alias, .. }
+        | TableFactor::Derived { alias, .. }
+        | TableFactor::Pivot { alias, .. }
+        | TableFactor::Unpivot { alias, .. }
+        | TableFactor::NestedJoin { alias, .. } => Some(alias),
+        _ => None,
+    }
+}
+
+/// The items of a FROM clause, out of their joins.
+pub(crate) fn items_of(from: &mut [TableWithJoins]) -> Vec<&mut TableFactor> {
+    let mut items = Vec::new();
+    for joined in from {
+        let joins = joined.joins.iter_mut().map(|join| &mut join.relation);
+        for item in [&mut joined.relation].into_iter().chain(joins) {
+            match item {
+                TableFactor::NestedJoin {
+                    table_with_joins,
+                    alias: None,
+                } => items.extend(items_of(std::slice::from_mut(table_with_joins))),
+                other => items.push(other),
+            }
+        }
+    }
+    items
+}
+
+pub(crate) fn table(
+    name: ObjectName,
+    alias: TableAlias,
+    args: Option<TableFunctionArgs>,
+) -> TableFactor {
+    TableFactor::Table {
+        name,
+        alias: Some(alias),
+        args,
+        with_hints: Vec::new(),
+        version: None,
+        with_ordinality: false,
+        partitions: Vec::new(),
+        json_path: None,
+        sample: None,
+        index_hints: Vec::new(),
+    }
+}
+
+pub(crate) fn table_alias(name: String) -> TableAlias {
+    TableAlias {
+        explicit: true,
+        name: Ident::new(name),
+        columns: Vec::new(),
+        at: None,
+    }
+}
+
 pub(crate) fn column(table: &str, name: &str) -> Expr {
     Expr::CompoundIdentifier(
         [table, name]
             .map(|part| Ident::with_quote('"', part))
             .into(),
     )
+}
+
+pub(crate) fn take(expr: &mut Expr) -> Expr {
+    std::mem::replace(expr, Expr::value(Value::Null))
+}
+
+pub(crate) fn string(text: impl Into<String>) -> Expr {
+    Expr::value(Value::SingleQuotedString(text.into()))
+}
+
+pub(crate) fn number(digits: impl ToString) -> Expr {
+    Expr::value(Value::Number(digits.to_string(), false))
+}
+
+pub(crate) fn binary(left: Expr, op: &BinaryOperator, right: Expr) -> Expr {
+    Expr::BinaryOp {
+        left: Box::new(left),
+        op: op.clone(),
+        right: Box::new(right),
+    }
+}
+
+pub(crate) fn call_named(name: Ident, args: impl IntoIterator<Item = Expr>) -> Expr {
+    let args = args
+        .into_iter()
+        .map(|arg| FunctionArg::Unnamed(FunctionArgExpr::Expr(arg)))
+        .collect();
+    Expr::Function(Function {
+        name: name.into(),
+        uses_odbc_syntax: false,
+        parameters: FunctionArguments::None,
+        args: FunctionArguments::List(FunctionArgumentList {
+            duplicate_treatment: None,
+            args,
+            clauses: Vec::new(),
+        }),
+        filter: None,
+        null_treatment: None,
+        over: None,
+        within_group: Vec::new(),
+    })
 }

@@ -71,6 +71,7 @@ impl Database {
             columns,
             rows: 0,
             dist_key: None,
+            is_spread: true,
             replicated: false,
             sort_key: Vec::new(),
             storage: Arc::new(()),

@@ -90,3 +90,47 @@ impl VisitorMut for Editor<'_> {
         Expr: pre_visit_expr, post_visit_expr;
     }
 }
+
+/// Gives `change` each expression, outermost first, but none inside a subquery.
+pub(crate) fn edit_own_expressions(
+    tree: &mut impl VisitMut,
+    change: impl FnMut(&mut Expr) -> Result<(), SqlError>,
+) -> Result<(), SqlError> {
+    struct Own<F> {
+        change: F,
+        subquery_depth: usize,
+    }
+
+    impl<F: FnMut(&mut Expr) -> Result<(), SqlError>> VisitorMut for Own<F> {
+        type Break = SqlError;
+
+        fn pre_visit_query(&mut self, _: &mut Query) -> ControlFlow<SqlError> {
+            self.subquery_depth += 1;
+            ControlFlow::Continue(())
+        }
+
+        fn post_visit_query(&mut self, _: &mut Query) -> ControlFlow<SqlError> {
+            self.subquery_depth -= 1;
+            ControlFlow::Continue(())
+        }
+
+        fn pre_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<SqlError> {
+            let outcome = if self.subquery_depth == 0 {
+                (self.change)(expr)
+            } else {
+                Ok(())
+            };
+            outcome.map_or_else(ControlFlow::Break, ControlFlow::Continue)
+        }
+    }
+
+    edit(
+        tree,
+        &mut Own {
+            change,
+            subquery_depth: 0,
+        },
+    )
+    .break_value()
+    .map_or(Ok(()), Err)
+}

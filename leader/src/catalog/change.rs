@@ -8,15 +8,20 @@ use std::fmt::Display;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use slipher_common::access::ObjectClass;
 use slipher_common::ids::{Epoch, QueryId, SequenceId, TableId};
 use slipher_common::{Result, SqlError, SqlState};
 
+use super::access::AccessChange;
 use super::definition::TableDefinition;
+use super::external::Partition;
 use super::function::Function;
+use super::job::JobChange;
 use super::namespace::{Database, DatabaseId, Schema, SchemaId};
 use super::rewrite::{Moves, Rewrite};
-use super::snapshot::{NodeRecord, Snapshot};
+use super::snapshot::Snapshot;
 use super::table::{Analysis, TableWrite};
+use super::topology::Topology;
 
 /// A `Put` creates the first version of an object, or replaces the version before its own.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -30,11 +35,10 @@ pub enum Change {
         sequence: SequenceId,
         below: u64,
     },
-    AddNode(NodeRecord),
-    SetVerifier {
-        user: String,
-        verifier: String,
-    },
+    SetTopology(Arc<Topology>),
+    /// Puts a backup in the place of all that a new cluster has.
+    Restore(Box<Snapshot>),
+    Access(AccessChange),
     PutDatabase(Database),
     DropDatabase(DatabaseId),
     PutSchema(Schema),
@@ -63,6 +67,13 @@ pub enum Change {
         or_replace: bool,
     },
     DropFunction(Function),
+    /// With no partition, drops the one that has this key.
+    SetPartition {
+        table: TableId,
+        key: String,
+        partition: Option<Partition>,
+    },
+    Job(TableId, JobChange),
 }
 
 impl Change {
@@ -71,15 +82,15 @@ impl Change {
         match self {
             Self::BeginEpoch(epoch) => {
                 snapshot.epoch = *epoch;
+                snapshot.epoch_starts.insert(*epoch, snapshot.version);
                 snapshot.drop_schemas_where(|schema| schema.temporary)?;
                 snapshot.drop_unused_sequences();
             }
             Self::ReserveQueries { below } => snapshot.unreserved_query = *below,
             Self::ReserveNumbers { sequence, below } => snapshot.reserve_numbers(*sequence, *below),
-            Self::AddNode(node) => snapshot.nodes.push(node.clone()),
-            Self::SetVerifier { user, verifier } => {
-                snapshot.users.entry(user.clone()).or_default().verifier = Some(verifier.clone());
-            }
+            Self::SetTopology(topology) => snapshot.topology = Arc::clone(topology),
+            Self::Restore(backup) => snapshot.restore(backup)?,
+            Self::Access(change) => snapshot.change_access(change)?,
             Self::PutDatabase(database) => snapshot.put_database(database)?,
             Self::DropDatabase(id) => snapshot.drop_database(*id)?,
             Self::PutSchema(schema) => snapshot.put_schema(schema)?,
@@ -87,7 +98,10 @@ impl Change {
             Self::PutTable(definition) => snapshot.put_table(definition)?,
             Self::DropRelations { ids, cascade } => snapshot.drop_relations(ids, *cascade)?,
             Self::Write(write) => {
-                snapshot.change_table(write.table, |table, now| table.write(write, now))?;
+                snapshot.change_table(write.table, |table, now| {
+                    table.writes += 1;
+                    table.write(write, now)
+                })?;
             }
             Self::Rewrite(rewrite) => {
                 snapshot.change_table(rewrite.table, |table, now| table.rewrite(rewrite, now))?;
@@ -98,6 +112,7 @@ impl Change {
                 }
             }
             Self::Clear(table) => snapshot.change_table(*table, |table, now| {
+                table.writes += 1;
                 table.clear(now);
                 Ok(())
             })?,
@@ -118,13 +133,46 @@ impl Change {
                 }
                 snapshot.functions.create(function, *or_replace)?;
             }
+            Self::SetPartition {
+                table,
+                key,
+                partition,
+            } => snapshot.change_table(*table, |table, _| {
+                match partition {
+                    Some(partition) => table.partitions.insert(key.clone(), partition.clone()),
+                    None => table.partitions.remove(key),
+                };
+                Ok(())
+            })?,
+            Self::Job(table, change) => snapshot.change_job(*table, change)?,
             Self::DropFunction(function) => {
                 if !snapshot.functions.remove(function) {
                     return Err(changed_meanwhile("the function"));
                 }
+                snapshot.access.forget(function.id);
             }
         }
         Ok(())
+    }
+
+    /// The object that it makes, if any, and the schema that holds that.
+    pub fn creation(&self) -> Option<(u32, ObjectClass, Option<SchemaId>)> {
+        match self {
+            Self::PutDatabase(it) if it.version == 0 => {
+                Some((it.id.0, ObjectClass::Database, None))
+            }
+            Self::PutSchema(it) if it.version == 0 && !it.temporary => {
+                Some((it.id.0, ObjectClass::Schema, None))
+            }
+            Self::PutTable(it) if it.version == 0 => {
+                Some((it.id.0, ObjectClass::Relation, Some(it.schema)))
+            }
+            Self::CreateFunction {
+                function,
+                or_replace: false,
+            } => Some((function.id, ObjectClass::Function, Some(function.schema))),
+            _ => None,
+        }
     }
 
     /// Whether some file may be of no more use once this has committed.
@@ -137,6 +185,14 @@ impl Change {
                 | Self::DropRelations { .. }
                 | Self::Rewrite(_)
                 | Self::Clear(_)
+        )
+    }
+
+    /// Whether its commit waits for the keepers. The others must go on while those are away.
+    pub(super) fn needs_keepers(&self) -> bool {
+        !matches!(
+            self,
+            Self::BeginEpoch(_) | Self::ReserveQueries { .. } | Self::SetTopology(_)
         )
     }
 

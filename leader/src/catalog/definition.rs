@@ -10,8 +10,9 @@ use slipher_common::ids::{ColumnId, SequenceId, TableId};
 use slipher_common::table::{Column, Constant, Generated, Progression};
 use slipher_common::{Result, SqlError, SqlState};
 
+use super::external::External;
 use super::namespace::SchemaId;
-use super::view::StoredQuery;
+use super::view::{Freshness, StoredQuery};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct TableDefinition {
@@ -26,6 +27,8 @@ pub struct TableDefinition {
     pub kind: Kind,
     /// That of a view of either kind.
     pub query: Option<Arc<StoredQuery>>,
+    #[serde(default)]
+    pub external: Option<Arc<External>>,
     /// A late-binding view has none.
     pub columns: Vec<TableColumn>,
     /// No column has had this id or a greater one.
@@ -39,15 +42,31 @@ pub struct TableDefinition {
     pub design: u32,
     pub keys: Vec<Key>,
     pub backup: bool,
+    /// Only a materialized view has any use for it.
+    #[serde(default)]
+    pub freshness: Freshness,
     pub comment: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Kind {
     Table,
-    /// It has no segments.
     View,
     MaterializedView,
+    External,
+}
+
+impl Kind {
+    pub fn with_article(self) -> String {
+        format!("{} {self}", if self == Self::External { "an" } else { "a" })
+    }
+
+    pub fn has_segments(self) -> bool {
+        match self {
+            Self::Table | Self::MaterializedView => true,
+            Self::View | Self::External => false,
+        }
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -90,6 +109,9 @@ pub enum SortStyle {
 /// A constraint. No plan relies on one, so a key that does not hold changes no answer.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Key {
+    /// Its OID, and that of the index which the system tables show for it.
+    #[serde(default)]
+    pub id: u32,
     pub name: String,
     pub columns: Vec<ColumnId>,
     pub kind: KeyKind,
@@ -119,6 +141,7 @@ impl TableDefinition {
             name: name.to_owned(),
             kind: Kind::Table,
             query: None,
+            external: None,
             columns: Vec::new(),
             next_column: ColumnId(0),
             distribution: Distribution::Auto,
@@ -128,6 +151,7 @@ impl TableDefinition {
             design: 0,
             keys: Vec::new(),
             backup: true,
+            freshness: Freshness::default(),
             comment: None,
         }
     }
@@ -212,6 +236,27 @@ impl TableDefinition {
         ids.iter().filter_map(|&id| self.position(id)).collect()
     }
 
+    /// As the system tables number them, from 1.
+    pub fn places(&self, ids: &[ColumnId]) -> Vec<u32> {
+        self.positions(ids)
+            .into_iter()
+            .map(|at| at as u32 + 1)
+            .collect()
+    }
+
+    /// From 1, or 0 if it has none. Those of an interleaved key alternate in sign.
+    pub fn place_in_sort_key(&self, column: ColumnId) -> i32 {
+        let place = (1..)
+            .zip(&self.sort_key)
+            .find(|(_, id)| **id == column)
+            .map_or(0, |(place, _)| place);
+        if self.is_interleaved() && place % 2 == 1 {
+            -place
+        } else {
+            place
+        }
+    }
+
     pub fn column_ids(&self) -> Vec<ColumnId> {
         self.columns.iter().map(|entry| entry.column.id).collect()
     }
@@ -245,6 +290,11 @@ impl TableColumn {
 }
 
 impl Key {
+    /// Whether the system tables show an index for it.
+    pub fn has_index(&self) -> bool {
+        matches!(self.kind, KeyKind::Primary | KeyKind::Unique)
+    }
+
     /// If it is a foreign key to `parent`, the columns that it references there.
     pub fn references(&self, parent: TableId) -> Option<&[ColumnId]> {
         match &self.kind {
@@ -260,6 +310,7 @@ impl fmt::Display for Kind {
             Self::Table => "table",
             Self::View => "view",
             Self::MaterializedView => "materialized view",
+            Self::External => "external table",
         })
     }
 }

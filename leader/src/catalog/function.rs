@@ -7,10 +7,14 @@ use serde::{Deserialize, Serialize};
 use slipher_common::function::{SqlFunction, same_kind};
 use slipher_common::{Result, SqlError, SqlState};
 
+use super::change::changed_meanwhile;
 use super::namespace::SchemaId;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Function {
+    /// Its OID, which a replacement keeps.
+    #[serde(default)]
+    pub id: u32,
     pub schema: SchemaId,
     pub definition: Arc<SqlFunction>,
 }
@@ -38,6 +42,12 @@ impl Functions {
             .position(|known| known.schema == function.schema && known.definition.takes(parameters))
     }
 
+    /// The one that `function` would replace.
+    pub fn twin_of(&self, function: &Function) -> Option<&Function> {
+        self.named(&function.definition.name)
+            .get(self.position(function)?)
+    }
+
     fn namesakes(&mut self, function: &Function) -> &mut Vec<Function> {
         let name = function.definition.name.clone();
         Arc::make_mut(&mut self.0).entry(name).or_default()
@@ -46,6 +56,11 @@ impl Functions {
     pub(super) fn create(&mut self, function: &Function, or_replace: bool) -> Result<()> {
         let SqlFunction { name, returns, .. } = &*function.definition;
         match self.position(function) {
+            found
+                if or_replace && found.is_none_or(|at| self.named(name)[at].id != function.id) =>
+            {
+                return Err(changed_meanwhile("the function"));
+            }
             None => self.namesakes(function).push(function.clone()),
             Some(_) if !or_replace => {
                 let message =
@@ -64,7 +79,8 @@ impl Functions {
 
     /// Returns whether it was there.
     pub(super) fn remove(&mut self, function: &Function) -> bool {
-        let Some(at) = self.position(function) else {
+        let is_same = |&at: &usize| self.named(&function.definition.name)[at].id == function.id;
+        let Some(at) = self.position(function).filter(is_same) else {
             return false;
         };
         self.namesakes(function).remove(at);

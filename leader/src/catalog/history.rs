@@ -89,8 +89,7 @@ impl Table {
                 .map(|(key, segment)| (key, segment.clone()))
                 .collect(),
             stats: former.map_or(&self.stats, |former| &former.stats).clone(),
-            history: History::default(),
-            ..*self
+            ..self.part(|_| false)
         }
     }
 }
@@ -115,7 +114,7 @@ impl Catalog {
             })
         });
         let changes: Vec<_> = expired.collect();
-        match changes.is_empty() {
+        match changes.is_empty() || !self.feed.has_keepers() {
             true => Ok(()),
             false => self.commit(changes).await,
         }

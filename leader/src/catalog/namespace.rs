@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 use slipher_common::{Result, SqlError, SqlState};
 
 use super::change::changed_meanwhile;
+use super::external::ExternalSchema;
 use super::relations::depended_on;
 use super::snapshot::Snapshot;
 
@@ -23,6 +24,8 @@ pub struct Database {
     pub name: String,
     /// How long its tables keep their earlier versions.
     pub retention_micros: i64,
+    #[serde(default)]
+    pub connection_limit: Option<u32>,
     pub comment: Option<String>,
 }
 
@@ -35,6 +38,8 @@ pub struct Schema {
     pub name: String,
     /// Whether it belongs to one session, and ends with it or with the epoch.
     pub temporary: bool,
+    #[serde(default)]
+    pub external: Option<ExternalSchema>,
     pub comment: Option<String>,
 }
 
@@ -53,6 +58,7 @@ impl Database {
             version: 0,
             name: name.to_owned(),
             retention_micros: DEFAULT_RETENTION_MICROS,
+            connection_limit: None,
             comment: None,
         }
     }
@@ -74,6 +80,7 @@ impl Schema {
             database,
             name: name.to_owned(),
             temporary: false,
+            external: None,
             comment: None,
         }
     }
@@ -141,6 +148,7 @@ impl Snapshot {
 
     pub(super) fn drop_database(&mut self, id: DatabaseId) -> Result<()> {
         self.databases.remove(&id);
+        self.access.forget(id.0);
         self.drop_schemas_where(|schema| schema.database == id)
     }
 
@@ -165,7 +173,9 @@ impl Snapshot {
         }
         for function in &functions {
             self.functions.remove(function);
+            self.access.forget(function.id);
         }
+        self.access.forget(id.0);
         self.drop_relations(&relations, true)
     }
 }

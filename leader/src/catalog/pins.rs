@@ -1,6 +1,6 @@
 //! Knows which files must stay: those of any snapshot in use, and of any write that may commit.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
@@ -19,7 +19,8 @@ pub struct Pins {
 struct State {
     latest: Arc<Snapshot>,
     earlier: Vec<Weak<Snapshot>>,
-    writes: HashSet<QueryId>,
+    /// With the files that each has reported.
+    writes: HashMap<QueryId, Vec<FileId>>,
     /// In the order of their commits.
     moves: Vec<Arc<Moves>>,
 }
@@ -36,7 +37,7 @@ impl Pins {
         let state = State {
             latest: Arc::new(latest),
             earlier: Vec::new(),
-            writes: HashSet::new(),
+            writes: HashMap::new(),
             moves: Vec::new(),
         };
         Arc::new(Self {
@@ -64,7 +65,7 @@ impl Pins {
     }
 
     pub fn pin_write(self: &Arc<Self>, query: QueryId) -> WritePin {
-        self.state.lock().writes.insert(query);
+        self.state.lock().writes.entry(query).or_default();
         WritePin {
             pins: Arc::clone(self),
             query,
@@ -72,28 +73,44 @@ impl Pins {
         }
     }
 
+    pub fn note_written(&self, files: &[FileId]) {
+        let writes = &mut self.state.lock().writes;
+        for file in files {
+            (writes.entry(file.query)).and_modify(|written| written.push(*file));
+        }
+    }
+
     pub fn unpinned(&self, mut files: Vec<FileId>) -> Vec<FileId> {
-        let (snapshots, moves): (Vec<_>, _) = {
+        {
             let state = self.state.lock();
             // Files of an epoch that this catalog never had are not its to judge.
             files.retain(|file| file.epoch <= state.latest.epoch);
-            files.retain(|file| !state.writes.contains(&file.query));
+            files.retain(|file| !state.writes.contains_key(&file.query));
+        }
+        let needed = self.needed();
+        files.retain(|file| !needed.contains(file));
+        files
+    }
+
+    pub fn needed(&self) -> HashSet<FileId> {
+        let (snapshots, moves, written): (Vec<_>, _, Vec<_>) = {
+            let state = self.state.lock();
             let earlier = state.earlier.iter().filter_map(Weak::upgrade);
             (
                 earlier.chain([Arc::clone(&state.latest)]).collect(),
                 state.moves.clone(),
+                state.writes.values().flatten().copied().collect(),
             )
         };
         let moves = self.keep_followable(moves, &snapshots);
         let mut seen = HashSet::new();
-        let named: HashSet<_> = (snapshots.iter())
+        (snapshots.iter())
             .flat_map(|snapshot| snapshot.tables.values())
             .filter(|table| seen.insert(Arc::as_ptr(table)))
             .flat_map(|table| table.files())
             .chain(moves.iter().flat_map(|moves| moves.files()))
-            .collect();
-        files.retain(|file| !named.contains(file));
-        files
+            .chain(written)
+            .collect()
     }
 
     /// Returns those of `all` that lead on from a segment of one of `snapshots`, of which the last
@@ -130,6 +147,13 @@ impl Pins {
 
     pub async fn garbage_expected(&self) {
         self.garbage.notified().await;
+    }
+}
+
+impl WritePin {
+    pub fn files(&self) -> Vec<FileId> {
+        let state = self.pins.state.lock();
+        state.writes.get(&self.query).cloned().unwrap_or_default()
     }
 }
 

@@ -47,6 +47,7 @@ impl Snapshot {
         let stored = self.tables.get(id).map(|table| table.definition.version);
         check_follows(stored, definition.version, name)?;
         self.check_name(*id, definition.schema, name)?;
+        self.check_schema_suits(definition)?;
         if !self.has_all_needed_by(definition) {
             return Err(changed_meanwhile(format_args!(
                 "a relation that \"{name}\" refers to"
@@ -54,6 +55,7 @@ impl Snapshot {
         }
         let sequences = definition.columns.iter().filter_map(|entry| entry.identity);
         sequences.for_each(|identity| self.note_oid(identity.sequence.0));
+        definition.keys.iter().for_each(|key| self.note_oid(key.id));
         if stored.is_some() {
             self.check_dependents(definition)?;
             return self.change_table(*id, |table, now| {
@@ -65,6 +67,19 @@ impl Snapshot {
         let table = Table::empty(definition.clone(), self.committed_micros);
         self.tables.insert(*id, Arc::new(table));
         Ok(())
+    }
+
+    fn check_schema_suits(&self, table: &TableDefinition) -> Result<()> {
+        let schema = self.schemas.get(&table.schema);
+        let message = match (
+            schema.is_some_and(|it| it.external.is_some()),
+            table.external.is_some(),
+        ) {
+            (true, false) => "an external schema can hold only external tables",
+            (false, true) => "an external table must be in an external schema",
+            _ => return Ok(()),
+        };
+        Err(SqlError::new(SqlState::WrongObjectType, message))
     }
 
     fn has_all_needed_by(&self, definition: &TableDefinition) -> bool {
@@ -130,6 +145,7 @@ impl Snapshot {
         let mut dropped: Vec<_> = ids.iter().filter_map(|id| self.tables.remove(id)).collect();
         while let Some(parent) = dropped.pop() {
             let parent = &parent.definition;
+            self.access.forget(parent.id.0);
             let dependents = self.definitions().filter(|other| {
                 other
                     .bindings()

@@ -80,7 +80,7 @@ impl Table {
             if let Some(rows) = file
                 .id
                 .slice
-                .and_then(|slice| rows.get_mut(usize::from(slice.0)))
+                .and_then(|slice| rows.get_mut(usize::from(slice.among(slices).0)))
             {
                 *rows += file.rows;
             }
@@ -98,10 +98,10 @@ impl Table {
         (fullest > 2 * emptiest + SKEW_SLACK_ROWS).then_some(column)
     }
 
-    /// Deleted ones too.
-    pub fn unsorted_rows(&self) -> u64 {
-        let unsorted = self.arrangement().unsorted;
-        unsorted
+    /// Deleted ones too. `arrangement` must be this table's.
+    pub fn unsorted_rows(&self, arrangement: &Arrangement) -> u64 {
+        arrangement
+            .unsorted
             .iter()
             .map(|key| self.segments[key].file.rows)
             .sum()

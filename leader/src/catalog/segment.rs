@@ -50,9 +50,19 @@ pub struct Deletion {
 /// How the write that made a segment spread its rows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Layout {
-    Even,
+    Even { slices: u16 },
     Key { column: ColumnId, slices: u16 },
     All,
+}
+
+impl Layout {
+    /// Whether it is right for a cluster of `count` slices.
+    pub fn fits(self, count: u16) -> bool {
+        match self {
+            Self::Even { slices } | Self::Key { slices, .. } => slices == count,
+            Self::All => true,
+        }
+    }
 }
 
 /// Which of a table's columns a segment has.

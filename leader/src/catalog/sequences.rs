@@ -31,11 +31,10 @@ impl Catalog {
         Ok(first)
     }
 
-    /// A new sequence that goes on from where `original` is.
-    pub async fn fork_sequence(self: &Arc<Self>, original: SequenceId) -> Result<SequenceId> {
-        let fork = SequenceId(self.new_oid());
-        self.draw(fork, self.draw(original, 0).await?).await?;
-        Ok(fork)
+    /// A new sequence, whose first numbers count as `drawn`.
+    pub async fn sequence_after(self: &Arc<Self>, drawn: u64) -> Result<SequenceId> {
+        let sequence = SequenceId(self.new_oid());
+        self.draw(sequence, drawn).await.map(|_| sequence)
     }
 }
 

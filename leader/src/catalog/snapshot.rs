@@ -1,20 +1,21 @@
 //! One version of the catalog.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use imbl::OrdMap;
 use serde::{Deserialize, Serialize};
-use slipher_common::ids::{Epoch, NodeId, QueryId, SequenceId, SliceId, TableId};
+use slipher_common::ids::{Epoch, QueryId, Reign, SequenceId, TableId};
+use slipher_log::Position;
 use uuid::Uuid;
 
+use super::access::Access;
 use super::function::Functions;
 use super::namespace::{Database, DatabaseId, Schema, SchemaId};
 use super::table::Table;
+use super::topology::Topology;
 
-pub const SUPERUSER: &str = "admin";
-const FIRST_DATABASE: DatabaseId = DatabaseId(100_000);
-const PUBLIC_SCHEMA: SchemaId = SchemaId(2200);
+pub(super) const FIRST_DATABASE: DatabaseId = DatabaseId(100_000);
+pub(super) const PUBLIC_SCHEMA: SchemaId = SchemaId(2200);
 
 /// Immutable once published. Holding a published one keeps its files on disk.
 ///
@@ -25,12 +26,14 @@ pub struct Snapshot {
     pub version: u64,
     /// When the last of them was made, since 1970. Always later than the one before.
     pub committed_micros: i64,
+    pub reign: Reign,
     pub epoch: Epoch,
+    /// The version that began each epoch.
+    pub epoch_starts: OrdMap<Epoch, u64>,
     pub cluster: Uuid,
-    /// How many nodes the cluster has once it has formed.
-    pub node_count: u16,
-    pub nodes: Vec<NodeRecord>,
-    pub users: BTreeMap<String, User>,
+    pub topology: Arc<Topology>,
+    #[serde(default)]
+    pub access: Access,
     pub databases: OrdMap<DatabaseId, Database>,
     pub schemas: OrdMap<SchemaId, Schema>,
     /// Views too.
@@ -44,32 +47,23 @@ pub struct Snapshot {
     pub unreserved_query: QueryId,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct NodeRecord {
-    pub id: NodeId,
-    /// The random id of the node's data directory.
-    pub holder: Uuid,
-    pub slices: Vec<SliceId>,
-}
-
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct User {
-    /// Checks a password, but is not one.
-    pub verifier: Option<String>,
-}
-
 impl Snapshot {
-    pub fn new_cluster(node_count: u16) -> Self {
+    pub fn new_cluster(first_nodes: u16) -> Self {
         let dev = Database::new(FIRST_DATABASE, "dev");
         let public = Schema::new(PUBLIC_SCHEMA, dev.id, "public");
         Self {
             version: 0,
             committed_micros: 0,
+            reign: Reign(0),
             epoch: Epoch(0),
+            epoch_starts: OrdMap::new(),
             cluster: Uuid::new_v4(),
-            node_count,
-            nodes: Vec::new(),
-            users: [(SUPERUSER.to_owned(), User::default())].into(),
+            topology: Arc::new(Topology {
+                first_nodes,
+                copies: 1,
+                ..Topology::default()
+            }),
+            access: Access::default(),
             next_oid: dev.id.0 + 1,
             databases: OrdMap::unit(dev.id, dev),
             schemas: OrdMap::unit(public.id, public),
@@ -78,6 +72,21 @@ impl Snapshot {
             sequences: OrdMap::new(),
             unreserved_query: QueryId(1),
         }
+    }
+
+    pub fn position(&self) -> Position {
+        Position {
+            reign: self.reign,
+            epoch: self.epoch,
+            version: self.version,
+        }
+    }
+
+    /// Whether a log that ends at `end`, in this reign, has commits that this one lacks.
+    pub fn is_behind(&self, end: Position) -> bool {
+        let next_epoch = self.epoch_starts.range(Epoch(end.epoch.0 + 1)..).next();
+        let last = next_epoch.map_or(self.version, |(_, first)| first - 1);
+        end.reign == self.reign && (end.epoch > self.epoch || end.version > last)
     }
 
     pub(super) fn note_oid(&mut self, used: u32) {

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use imbl::OrdMap;
 use serde::{Deserialize, Serialize};
 use slipher_common::ids::{ColumnId, FileId, QueryId, TableId};
 use slipher_common::stats::ColumnStats;
@@ -9,7 +10,9 @@ use slipher_common::{Result, SqlError};
 
 use super::change::changed_meanwhile;
 use super::definition::{Distribution, TableDefinition};
+use super::external::Partitions;
 use super::history::{Former, History};
+use super::job::{CopyJob, JobId};
 use super::segment::{Deletion, Layout, Segment, SegmentKey, Segments};
 
 /// A DISTSTYLE AUTO table is copied to every node until it would pass this size.
@@ -29,7 +32,14 @@ pub struct Table {
     /// How many deleted rows the statistics still count.
     pub stale_rows: u64,
     pub created_micros: i64,
+    /// Counts the statements that have changed its rows.
+    #[serde(default)]
+    pub writes: u64,
     pub history: History,
+    #[serde(default)]
+    pub partitions: Partitions,
+    #[serde(default)]
+    pub jobs: OrdMap<JobId, CopyJob>,
 }
 
 /// What one statement did to a table's rows.
@@ -66,6 +76,9 @@ impl Table {
             changed_rows: 0,
             stale_rows: 0,
             created_micros: now,
+            writes: 0,
+            partitions: Partitions::new(),
+            jobs: OrdMap::new(),
             history: History {
                 begins_micros: now,
                 ..History::default()
@@ -103,6 +116,8 @@ impl Table {
                 .collect(),
             stats: self.stats.clone(),
             history: History::default(),
+            partitions: Partitions::new(),
+            jobs: OrdMap::new(),
             ..*self
         }
     }
@@ -127,6 +142,14 @@ impl Table {
         }
     }
 
+    /// The segments that were spread over another number of slices than `slices`.
+    pub fn misfits(&self, slices: u16) -> impl Iterator<Item = &SegmentKey> {
+        let segments = self.segments.iter();
+        segments
+            .filter(move |(_, it)| !it.layout.fits(slices))
+            .map(|(key, _)| key)
+    }
+
     /// How to spread about `incoming_bytes` of new rows over a cluster of `slices`.
     ///
     /// An AUTO table that outgrows ALL keeps its earlier segments until they are rewritten. Scans
@@ -134,14 +157,14 @@ impl Table {
     pub fn layout_for(&self, incoming_bytes: u64, slices: u16) -> Layout {
         match self.definition.distribution {
             Distribution::All => Layout::All,
-            Distribution::Even => Layout::Even,
+            Distribution::Even => Layout::Even { slices },
             Distribution::Key(column) => Layout::Key { column, slices },
             Distribution::Auto => {
                 let bytes = self.stored_bytes().saturating_add(incoming_bytes);
                 if self.is_replicated() && bytes <= AUTO_ALL_BYTES {
                     Layout::All
                 } else {
-                    Layout::Even
+                    Layout::Even { slices }
                 }
             }
         }

@@ -45,13 +45,14 @@ fn append(table: TableId, id: FileId) -> Change {
         version: 0,
         query: id.query,
         deleted: Vec::new(),
-        added: vec![Segment::new(file, Layout::Even, &definition)],
+        added: vec![Segment::new(file, Layout::Even { slices: 1 }, &definition)],
         stats: [(ColumnId(0), ColumnStats::default())].into(),
     })
 }
 
 async fn with_table(dir: &Path) -> (Arc<Catalog>, TableId) {
-    let catalog = Catalog::open(dir, 1).unwrap();
+    Catalog::create(dir, &Snapshot::new_cluster(1)).unwrap();
+    let catalog = Catalog::open(dir).unwrap();
     let (table, change) = create(&catalog, "t");
     catalog.commit(vec![change]).await.unwrap();
     (catalog, table)
@@ -69,7 +70,7 @@ async fn commits_on_both_sides_of_a_checkpoint_survive_a_restart() {
     let last_query = catalog.new_query_id().await.unwrap();
     drop(catalog);
 
-    let catalog = Catalog::open(dir.path(), 1).unwrap();
+    let catalog = Catalog::open(dir.path()).unwrap();
     assert_eq!(catalog.latest().tables[&table].rows(), 8000);
     assert_eq!(catalog.latest().epoch, Epoch(2));
     assert!(catalog.new_query_id().await.unwrap() > last_query);

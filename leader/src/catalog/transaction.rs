@@ -1,17 +1,19 @@
 //! A snapshot, plus the changes that its owner alone sees until they commit.
 //!
 //! Until its snapshot is fixed, a transaction follows the latest commit. So a statement that has
-//! waited for a lock sees the work of the transaction that it waited for.
+//! waited for a lock sees the work of the transaction that it waited for. It always follows the
+//! latest users and privileges.
 
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use slipher_common::Result;
-use slipher_common::ids::{QueryId, TableId};
+use slipher_common::files::blocking;
+use slipher_common::ids::{FileId, QueryId, TableId};
+use slipher_common::{Result, SqlError, fault};
 
 use super::locks::{LockMode, LockOwner};
 use super::pins::WritePin;
-use super::{Catalog, Change, Snapshot, off_runtime};
+use super::{Access, AccessChange, Catalog, Change, Snapshot};
 
 /// Dropping it rolls back.
 pub struct Transaction {
@@ -24,10 +26,21 @@ struct State {
     /// What statements read.
     view: Overlay,
     fixed: bool,
+    /// Once the view is fixed and has had to catch up: the last committed access that it took in,
+    /// and what that came to without this transaction's changes.
+    caught_up: Option<(Access, Access)>,
     /// Kept only to spare [`Transaction::as_if_committed`] from starting over.
     newest: Option<Overlay>,
     changes: Vec<Change>,
     writes: Vec<WritePin>,
+}
+
+/// Where a transaction stood as a statement began.
+pub struct Mark {
+    view: Overlay,
+    caught_up: Option<(Access, Access)>,
+    changes: usize,
+    writes: usize,
 }
 
 /// A published snapshot, and the same with the first of a transaction's changes.
@@ -61,6 +74,36 @@ impl Overlay {
     }
 }
 
+impl State {
+    fn catch_up(&mut self, latest: &Access) -> Result<()> {
+        let first = &self.view.base.access;
+        let (known, committed) = self
+            .caught_up
+            .as_ref()
+            .map_or((first, first), |(known, committed)| (known, committed));
+        if known.is_same_as(latest) {
+            return Ok(());
+        }
+        let mut committed = committed.clone();
+        committed.catch_up(known, latest);
+        // Only a change to what existed before has to be made again.
+        let is_about_access = |change: &Change| matches!(change, Change::Access(change) if !matches!(change, AccessChange::Begin { .. }));
+        self.view.result = Arc::new(if self.changes.iter().any(is_about_access) {
+            Snapshot {
+                access: committed.clone(),
+                ..Snapshot::clone(&self.view.base)
+            }
+            .with(&self.changes)?
+        } else {
+            let mut result = Snapshot::clone(&self.view.result);
+            result.access.catch_up(known, latest);
+            result
+        });
+        self.caught_up = Some((latest.clone(), committed));
+        Ok(())
+    }
+}
+
 impl Transaction {
     pub fn begin(catalog: &Arc<Catalog>, process_id: i32) -> Arc<Self> {
         Arc::new(Self {
@@ -69,6 +112,7 @@ impl Transaction {
             state: Mutex::new(State {
                 view: Overlay::over(catalog.latest()),
                 fixed: false,
+                caught_up: None,
                 newest: None,
                 changes: Vec::new(),
                 writes: Vec::new(),
@@ -98,11 +142,12 @@ impl Transaction {
         self.state.lock().fixed
     }
 
-    /// Moves the view to the latest commit, unless it is fixed, and returns it.
+    /// Moves the view to the latest commit, or only its access if it is fixed, and returns it.
     pub fn refresh(&self) -> Result<Arc<Snapshot>> {
         let mut state = self.state.lock();
-        if !state.fixed {
-            state.view = state.view.advanced(self.catalog.latest(), &state.changes)?;
+        match state.fixed {
+            true => state.catch_up(&self.catalog.latest().access)?,
+            false => state.view = state.view.advanced(self.catalog.latest(), &state.changes)?,
         }
         Ok(Arc::clone(&state.view.result))
     }
@@ -141,6 +186,34 @@ impl Transaction {
         Ok(())
     }
 
+    pub fn mark(&self) -> Mark {
+        let state = self.state.lock();
+        Mark {
+            view: state.view.clone(),
+            caught_up: state.caught_up.clone(),
+            changes: state.changes.len(),
+            writes: state.writes.len(),
+        }
+    }
+
+    /// Undoes what has been done since `mark`, but keeps the locks.
+    pub fn rewind(&self, mark: &Mark) {
+        let mut state = self.state.lock();
+        (state.view, state.caught_up) = (mark.view.clone(), mark.caught_up.clone());
+        state.newest = None;
+        state.changes.truncate(mark.changes);
+        state.writes.truncate(mark.writes);
+    }
+
+    pub fn written_files(&self) -> Vec<FileId> {
+        self.state
+            .lock()
+            .writes
+            .iter()
+            .flat_map(WritePin::files)
+            .collect()
+    }
+
     /// On `Ok`, the changes survive a crash and later snapshots see them.
     pub async fn commit(self: Arc<Self>) -> Result<()> {
         let changes = std::mem::take(&mut self.state.lock().changes);
@@ -149,12 +222,10 @@ impl Transaction {
             return Ok(());
         }
         // The closure owns the transaction, so its pins and locks last until the outcome is known.
-        off_runtime(move || {
-            fail::fail_point!("before-commit");
-            let outcome = self.catalog.commit_blocking(changes);
+        blocking(move || {
+            let outcome = fault::around("commit", || Ok(self.catalog.commit_blocking(changes)));
             self.locks.release();
-            outcome?;
-            fail::fail_point!("after-commit");
+            outcome.map_err(|cause| SqlError::io("commit", cause))??;
             for write in &mut self.state.lock().writes {
                 write.committed = true;
             }

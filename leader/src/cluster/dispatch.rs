@@ -3,16 +3,17 @@
 use std::collections::HashMap;
 use std::sync::{Arc, LazyLock};
 
-use datafusion::common::tree_node::TreeNode;
+use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::prelude::SessionConfig;
 use datafusion_distributed::{
-    DistributedExec, DistributedExt, NetworkBoundaryExt, RouteTasksEvent, RouteTasksEventResponse,
+    DistributedExec, DistributedExt, NetworkBoundary, NetworkBoundaryExt, NetworkCoalesceExec,
+    RouteTasksEvent, RouteTasksEventResponse, Stage,
 };
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 use slipher_common::ids::NodeId;
-use slipher_common::stream::task_context;
+use slipher_common::stream::{StreamExec, task_context};
 use slipher_common::{Result, SqlError};
 use slipher_memory::{Holder, Share};
 use slipher_proto::Admission;
@@ -39,12 +40,19 @@ pub struct Execution {
 static CONFIG: LazyLock<SessionConfig> =
     LazyLock::new(|| SessionConfig::new().with_distributed_route_tasks_handler(route));
 
-/// Task `i` runs on node `i`, unless it is the only one and its rows are on another.
+/// Task `i` runs on the `i`th of `nodes`, unless it is the only one and its rows are on another.
+fn nodes_of(stage: &Arc<dyn ExecutionPlan>, tasks: usize, nodes: &[Member]) -> Vec<NodeId> {
+    let sole = (tasks == 1)
+        .then(|| stages::sole_node(stage, nodes))
+        .flatten();
+    Vec::from_iter(nodes.iter().take(tasks).map(|node| sole.unwrap_or(node.id)))
+}
+
 fn route(stage: RouteTasksEvent) -> Option<datafusion::common::Result<RouteTasksEventResponse>> {
     let nodes = (stage.task_ctx.session_config()).get_extension::<Arc<[Member]>>()?;
-    let sole = (stage.task_count == 1).then(|| stages::sole_node(stage.plan, &nodes));
-    let urls = (0..stage.task_count)
-        .map(|task| channel::url_of(sole.flatten().unwrap_or(NodeId(task as u16))));
+    let urls = nodes_of(stage.plan, stage.task_count, &nodes)
+        .into_iter()
+        .map(channel::url_of);
     Some(
         urls.collect::<Result<_, _>>()
             .map(RouteTasksEventResponse::new),
@@ -53,6 +61,47 @@ fn route(stage: RouteTasksEvent) -> Option<datafusion::common::Result<RouteTasks
 
 pub fn runs_on_nodes(plan: &Arc<dyn ExecutionPlan>) -> Result<bool> {
     Ok(plan.exists(|node| Ok(node.is_network_boundary()))?)
+}
+
+/// The same plan with one call for each task, if it has one stage, whose tasks have one partition
+/// each and are read to their end. That takes half the round trips, which for a small query are
+/// most of its time.
+fn as_solo(
+    plan: &Arc<dyn ExecutionPlan>,
+    links: &QueryLinks,
+) -> Result<Option<Arc<dyn ExecutionPlan>>> {
+    let Some(whole @ Stage::Local(stage)) =
+        plan.downcast_ref().map(NetworkCoalesceExec::input_stage)
+    else {
+        let may_stop_early = plan.fetch().is_some();
+        return Ok(match plan.children()[..] {
+            [input]
+                if !may_stop_early
+                    && !plan.is_network_boundary()
+                    && let Some(input) = as_solo(input, links)? =>
+            {
+                let replace = |_| Ok(Transformed::yes(Arc::clone(&input)));
+                Some(Arc::clone(plan).map_children(replace)?.data)
+            }
+            _ => None,
+        });
+    };
+    if plan.properties().partitioning.partition_count() > stage.tasks || runs_on_nodes(&stage.plan)?
+    {
+        return Ok(None);
+    }
+    let nodes = nodes_of(&stage.plan, stage.tasks, &links.nodes);
+    let (links, stage) = (links.clone(), whole.clone());
+    Ok(Some(StreamExec::leaf(
+        "Solo",
+        Arc::clone(plan.properties()),
+        move |task| {
+            Ok(links
+                .run_solo(nodes[task], &stage, task)?
+                .err_into()
+                .boxed())
+        },
+    )))
 }
 
 impl Cluster {
@@ -85,15 +134,15 @@ impl Cluster {
             percent: admission.memory_percent,
         };
         let runtime = share.workspace(Holder::Node, 0, Arc::default())?;
+        let root = match as_solo(&plan, &links)? {
+            Some(solo) => solo,
+            None if runs_on_nodes(&plan)? => Arc::new(DistributedExec::new(plan)),
+            None => plan,
+        };
         let config = (share.apply_to(CONFIG.clone()))
             .with_extension(Arc::clone(&profiler))
             .with_extension(Arc::new(Arc::clone(&map.nodes)))
             .with_distributed_channel_resolver(links);
-        let root = if runs_on_nodes(&plan)? {
-            Arc::new(DistributedExec::new(plan))
-        } else {
-            plan
-        };
         let context = task_context(config, runtime);
         let mut rows = root.execute(0, context)?.map_err(SqlError::from);
         let batches = stream::poll_fn(move |waker| match failed.poll_recv(waker) {

@@ -8,8 +8,8 @@ use slipher_transport::membership::Member;
 
 use super::stages;
 
-/// In a plan, task `i` is node `i`, and its partitions are that node's slices, padded with empty
-/// ones so that every task has the same number.
+/// In a plan, task `i` is the `i`th node, and its partitions are that node's slices, padded with
+/// empty ones so that every task has the same number. A node that serves no slice is left out.
 #[derive(Debug)]
 pub struct SliceMap {
     pub nodes: Arc<[Member]>,
@@ -50,6 +50,10 @@ impl SliceMap {
             .iter()
             .filter_map(|node| node.slices.first().copied()))
         .collect()
+    }
+
+    pub fn server_of(&self, slice: SliceId) -> Option<&Member> {
+        self.nodes.iter().find(|node| node.slices.contains(&slice))
     }
 
     pub fn slices(&self) -> Vec<SliceId> {

@@ -56,6 +56,11 @@ pub fn cut(
     Ok(boundary.with_input_stage(stage)?)
 }
 
+/// The number of the stage that `operator` reads, if it is an exchange.
+pub fn read_by(operator: &Arc<dyn ExecutionPlan>) -> Option<u32> {
+    Some(operator.as_network_boundary()?.input_stage().num() as u32)
+}
+
 /// The one node that need run a stage, if it only works on stored rows and no other has any.
 pub fn sole_node(stage: &Arc<dyn ExecutionPlan>, nodes: &[Member]) -> Option<NodeId> {
     let (mut slices, mut operators) = (Vec::new(), vec![stage]);

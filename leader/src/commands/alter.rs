@@ -17,7 +17,7 @@ use super::names::expect_kind;
 use super::probe::columns_of;
 use super::tables::invalid;
 use crate::catalog::{
-    Change, Distribution, Key, KeyKind, Kind, LockMode, Table, TableColumn, TableDefinition,
+    Change, Distribution, Key, KeyKind, Kind, LockMode, Need, Table, TableColumn, TableDefinition,
     depended_on,
 };
 
@@ -27,12 +27,15 @@ impl Command {
         name: &TableName,
         alteration: &Alteration,
     ) -> Result<()> {
-        let stored = self.lock(name, |_| LockMode::Exclusive).await?;
-        if !matches!(
-            alteration,
-            Alteration::Rename(_) | Alteration::RenameColumn { .. } | Alteration::Owner(_)
-        ) {
-            expect_kind(&stored, Kind::Table)?;
+        let stored = self
+            .lock(name, Need::ALTER, |_| LockMode::Exclusive)
+            .await?;
+        match alteration {
+            Alteration::Rename(_) | Alteration::RenameColumn { .. } | Alteration::Owner(_) => {}
+            Alteration::AutoRefresh(_) => expect_kind(&stored, Kind::MaterializedView)?,
+            Alteration::AddColumn(_) | Alteration::DropColumn { .. }
+                if stored.definition.kind == Kind::External => {}
+            _ => expect_kind(&stored, Kind::Table)?,
         }
         let mut table = stored.definition.next_version();
         match alteration {
@@ -42,8 +45,8 @@ impl Command {
                     .refuse_system_name(&TableName::bare(new_name))?;
                 table.name.clone_from(new_name);
             }
-            // There is one user, who owns everything.
-            Alteration::Owner(user) => return self.scope.names.check_user(Some(user)),
+            Alteration::Owner(user) => return self.hand_over(table.id.0, user),
+            Alteration::AutoRefresh(is_on) => table.freshness.is_automatic = *is_on,
             Alteration::AddColumn(column) => self.add_column(&mut table, column)?,
             Alteration::RenameColumn { from, to } => {
                 let position = table.position_named(from)?;
@@ -80,7 +83,17 @@ impl Command {
         {
             return Err(no_filling(&def.name));
         }
-        table.add_column(entry).map(drop)
+        if table.external.is_some()
+            && (def.not_null || def.default.is_some() || def.encoding.is_some())
+        {
+            return Err(invalid(
+                "a column of an external table has only a name and a type",
+            ));
+        }
+        let end_of_stored = table.split_columns().0.len();
+        table.add_column(entry)?;
+        table.columns[end_of_stored..].rotate_right(1);
+        Ok(())
     }
 
     /// A column's value in the rows that were stored without it.
@@ -140,8 +153,14 @@ impl Command {
         name: &str,
         cascade: bool,
     ) -> Result<()> {
-        let id = table.columns.remove(table.position_named(name)?).column.id;
-        if table.columns.is_empty() {
+        let position = table.position_named(name)?;
+        if position >= table.split_columns().0.len() {
+            return Err(invalid(format!(
+                "cannot drop the partition column \"{name}\""
+            )));
+        }
+        let id = table.columns.remove(position).column.id;
+        if table.split_columns().0.is_empty() {
             return Err(invalid(format!(
                 "cannot drop \"{name}\", the only column of its table"
             )));

@@ -8,16 +8,15 @@ use slipher_common::ids::ColumnId;
 use slipher_common::spec::Report;
 use slipher_common::stats::ColumnStats;
 use slipher_common::types::SqlType;
-use slipher_common::{Result, SqlError, SqlState};
+use slipher_common::{Result, SqlError};
 use slipher_protocol::{Response, Severity};
 use slipher_sql::statement::{Analyze, TableName};
 use slipher_transport::plan::Spec;
 
 use super::Command;
 use super::probe::columns_of;
-use crate::catalog::{Analysis, Change, Kind, Table, TableDefinition};
+use crate::catalog::{Analysis, Change, DatabaseId, Need, PrincipalId, Table, TableDefinition};
 use crate::cluster::StdinFeeds;
-use crate::plan::{Planner, Purpose};
 
 pub const ANALYZE_THRESHOLD: &str = "analyze_threshold_percent";
 
@@ -29,8 +28,11 @@ impl Command {
         for table in self.named_or_all(analyze.table.as_ref())? {
             let definition = &table.definition;
             let name = &definition.name;
-            if definition.kind == Kind::View {
-                self.skip(format!("skipping \"{name}\": a view has no statistics"));
+            if !definition.kind.has_segments() {
+                self.skip(format!(
+                    "skipping \"{name}\": {} has no statistics",
+                    definition.kind.with_article()
+                ));
                 continue;
             }
             let columns = named_or_all_columns(definition, &analyze.columns)?;
@@ -38,9 +40,7 @@ impl Command {
                 continue;
             }
             if analyze.verbose {
-                let message = format!("analyzing \"{name}\"");
-                let notice = SqlError::new(SqlState::SuccessfulCompletion, message);
-                self.notices.send(Severity::Notice, notice);
+                self.tell(Severity::Notice, format!("analyzing \"{name}\""));
             }
             self.refresh_statistics(&table, &columns).await?;
             tag = "ANALYZE";
@@ -48,15 +48,24 @@ impl Command {
         Ok(Response::done(tag))
     }
 
-    /// With no name, all that hold rows in the session's database.
+    /// For ANALYZE and VACUUM. With no name, all that hold rows in the session's database and are
+    /// the user's to keep up.
     pub(super) fn named_or_all(&self, name: Option<&TableName>) -> Result<Vec<Arc<Table>>> {
         let names = &self.scope.names;
+        let need = |database: DatabaseId| match names.rights.acts_as(PrincipalId::OPERATOR)
+            || names.rights.owns(database.0)
+        {
+            true => Need::NOTHING,
+            false => Need::OWNERSHIP,
+        };
         if let Some(name) = name {
-            return Ok(vec![Arc::clone(names.relation(name)?)]);
+            let need = need(names.database(name.database.as_deref())?.id);
+            return Ok(vec![Arc::clone(names.relation(name, need)?)]);
         }
         let is_wanted = |table: &&Arc<Table>| {
             let schema = names.snapshot.schemas.get(&table.definition.schema);
-            table.definition.kind != Kind::View
+            table.definition.kind.has_segments()
+                && names.rights.has_on(&table.definition, need(names.database))
                 && schema.is_some_and(|schema| match schema.temporary {
                     true => names.temporary.get() == Some(&schema.id),
                     false => schema.database == names.database,
@@ -101,11 +110,9 @@ impl Command {
         let types = (definition.positions(columns).into_iter())
             .map(|position| definition.columns[position].column.sql_type);
         let query = self.warehouse.catalog.new_query_id().await?;
-        let plan = Planner::new(&self.scope.names.map, query, Purpose::Run).measure::<R>(
-            rows.plan(),
-            spec(types.collect()),
-            limit,
-        )?;
+        let plan =
+            self.planner_as(query)
+                .measure::<R>(rows.plan(), spec(types.collect()), limit)?;
         let mut reports = self.start(&plan, StdinFeeds::new()).await?.batches;
         while let Some(batch) = reports.try_next().await? {
             R::from_batch(&batch)?.into_iter().for_each(&mut add);

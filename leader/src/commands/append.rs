@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use slipher_common::access::Privileges;
 use slipher_common::ids::ColumnId;
 use slipher_common::table::{ColumnSource, Constant};
 use slipher_common::{Result, SqlError, SqlState};
@@ -13,8 +14,8 @@ use super::alter::no_filling;
 use super::tables::invalid;
 use super::write::append_lock;
 use crate::catalog::{
-    Change, Distribution, Layout, LockMode, Segment, StoredColumns, TableColumn, TableDefinition,
-    TableStats, TableWrite,
+    Change, Distribution, Layout, LockMode, Need, Segment, StoredColumns, TableColumn,
+    TableDefinition, TableStats, TableWrite,
 };
 
 /// Where a column of the target gets its values.
@@ -26,9 +27,15 @@ enum Origin<'a> {
 impl Command {
     pub(super) async fn append(&mut self, append: &Append) -> Result<()> {
         let source = self
-            .lock_table(&append.source, |_| LockMode::Exclusive)
+            .lock_table(
+                &append.source,
+                Need::Every(Privileges::SELECT | Privileges::DELETE),
+                |_| LockMode::Exclusive,
+            )
             .await?;
-        let target = self.lock_table(&append.target, append_lock).await?;
+        let target = self
+            .lock_table(&append.target, Need::INSERT, append_lock)
+            .await?;
         // All of the source is cleared, so all of it must move, even rows newer than the snapshot.
         let source = self.newest(source.definition.id)?;
         let (from, to) = (&source.definition, &target.definition);

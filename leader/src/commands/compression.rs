@@ -2,8 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, Decimal128Array, RecordBatch, StringViewArray};
-use futures::{StreamExt, stream};
+use arrow::array::{ArrayRef, Decimal128Array, StringViewArray};
 use slipher_common::Result;
 use slipher_common::encoding::ColumnEncoding;
 use slipher_common::ids::{ColumnId, TableId};
@@ -16,8 +15,8 @@ use slipher_transport::plan::Spec;
 use super::analyze::named_or_all_columns;
 use super::design::expect_rows;
 use super::write::append_lock;
-use super::{Command, text_column};
-use crate::catalog::{LockMode, Table, TableDefinition};
+use super::{Command, rows_of, text_column};
+use crate::catalog::{LockMode, Need, Table, TableDefinition};
 
 const MIN_SAMPLE_ROWS_PER_SLICE: u64 = 100_000;
 const PERCENT: SqlType = SqlType::Decimal {
@@ -94,13 +93,10 @@ impl Command {
         };
         let reductions = Decimal128Array::from_iter_values(rows.iter().map(|row| row.1));
         let reductions = Arc::new(reductions.with_data_type(PERCENT.arrow_type()));
-        let columns = compression_columns();
-        let names = columns.iter().map(|column| &column.name);
-        let batch = RecordBatch::try_from_iter(names.zip([text(0), text(1), text(2), reductions]))?;
-        Ok(Response::Rows {
-            columns,
-            batches: stream::iter([Ok(batch)]).boxed(),
-        })
+        rows_of(
+            compression_columns(),
+            vec![text(0), text(1), text(2), reductions],
+        )
     }
 
     /// Over all slices.
@@ -161,11 +157,15 @@ impl Command {
                     }
                 }
         };
-        if !acts_on(self.scope.names.table(&copy.table)?) {
-            return Ok((self.lock_table(&copy.table, append_lock).await?, false));
+        if !acts_on(self.scope.names.table(&copy.table, Need::INSERT)?) {
+            return Ok((
+                self.lock_table(&copy.table, Need::INSERT, append_lock)
+                    .await?,
+                false,
+            ));
         }
         let table = self
-            .lock_table(&copy.table, |_| LockMode::Exclusive)
+            .lock_table(&copy.table, Need::INSERT, |_| LockMode::Exclusive)
             .await?;
         let acts = acts_on(&*self.newest(table.definition.id)?);
         if !acts || copy.comp_update != Some(CompUpdate::Preset) {
@@ -179,7 +179,10 @@ impl Command {
             });
         }
         self.switch_design(wanted, None).await?;
-        Ok((Arc::clone(self.scope.names.table(&copy.table)?), false))
+        Ok((
+            Arc::clone(self.scope.names.table(&copy.table, Need::INSERT)?),
+            false,
+        ))
     }
 
     /// Does nothing if the table has too few rows for a sample.

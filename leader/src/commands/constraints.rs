@@ -1,5 +1,6 @@
 //! The definitions of primary, unique and foreign keys.
 
+use slipher_common::access::Privileges;
 use slipher_common::ids::ColumnId;
 use slipher_common::{Result, SqlError, SqlState};
 use slipher_sql::limits::MAX_IDENTIFIER_BYTES;
@@ -7,7 +8,7 @@ use slipher_sql::statement::{ColumnRef, KeyConstraint, KeyRole, TableName};
 
 use super::Command;
 use super::tables::{column_ids, invalid};
-use crate::catalog::{Key, KeyKind, TableDefinition};
+use crate::catalog::{Key, KeyKind, Need, TableDefinition};
 
 impl Command {
     /// A further key for `table`, which need not exist yet.
@@ -48,6 +49,7 @@ impl Command {
             }
         };
         Ok(Key {
+            id: self.warehouse.catalog.new_oid(),
             name,
             columns,
             kind,
@@ -69,7 +71,9 @@ impl Command {
         let parent = if is_itself {
             table
         } else {
-            &names.table(parent)?.definition
+            &names
+                .table(parent, Need::Every(Privileges::REFERENCES))?
+                .definition
         };
         if names.snapshot.is_temporary(parent.schema) && !names.snapshot.is_temporary(table.schema)
         {

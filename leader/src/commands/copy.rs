@@ -7,24 +7,24 @@ use datafusion::common::Column;
 use datafusion::logical_expr::Expr;
 use futures::{FutureExt, Stream, StreamExt, TryStreamExt, stream};
 use serde::Deserialize;
+use slipher_common::files::InputFile;
 use slipher_common::load::{
-    CopySource, Dialect, FileFormat, JsonMapping, JsonPath, LoadInput, LoadSpec, S3Access,
+    CopySource, Dialect, FileFormat, JsonMapping, JsonPath, LoadInput, LoadSpec, Piece, S3Access,
     StdinSplitter,
 };
 use slipher_common::{Result, SqlError, SqlState, table};
 use slipher_optimizer::optimize_constant;
 use slipher_protocol::{Response, Severity};
-use slipher_sql::bind_copy;
 use slipher_sql::statement::{CompUpdate, Copy};
+use slipher_sql::{Transfer, bind_copy};
 use slipher_transport::TaskInput;
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
 
 use super::Command;
-use crate::catalog::{AUTO_ALL_BYTES, Distribution, Table};
+use crate::catalog::{AUTO_ALL_BYTES, Distribution, JobId, Table};
 use crate::cluster::{Execution, StdinFeeds};
 use crate::plan::{Purpose, relation_of};
-use crate::workload::Transfer;
 
 const CLIENT_MESSAGES_IN_FLIGHT: usize = 16;
 const CHUNKS_IN_FLIGHT: usize = 2;
@@ -35,32 +35,26 @@ const SEE_ERRORS: &str = "Check 'stl_load_errors' system table for details.";
 /// How the input's fields become rows of the table.
 struct Mapping {
     table: Arc<Table>,
-    /// The column for each field.
-    loaded: Vec<table::Column>,
     /// For each of the table's columns, a loaded one or its default.
     row: Vec<Expr>,
     /// The positions of the IDENTITY columns that are not loaded.
     generated: Vec<usize>,
 }
 
+/// A COPY whose table is locked, and whose options have been checked against it.
+pub(super) struct Load {
+    mapping: Mapping,
+    /// Its input is STDIN, until files are found for it.
+    spec: LoadSpec,
+    comp_update: Option<CompUpdate>,
+    pub job: Option<JobId>,
+}
+
 impl Command {
     pub async fn copy(mut self, copy: &Copy) -> Result<Response> {
         self.note_transfer(Transfer::Copy, 0);
-        let (table, samples) = self.table_to_load(copy).await?;
-        let mapping = self.map_columns(&table, copy)?;
-        let comp_update = copy.comp_update.filter(|_| samples);
-        let format = self.completed_format(copy, mapping.loaded.len()).await?;
-        let spec = |input| LoadSpec {
-            max_errors: copy.max_errors,
-            discards_rows: copy.no_load,
-            ..LoadSpec::new(
-                &table.definition.name,
-                mapping.loaded.clone(),
-                format.clone(),
-                input,
-            )
-        };
-        match (&copy.source, &format) {
+        let load = self.prepare_load(copy).await?;
+        match (&copy.source, &load.spec.format) {
             (
                 CopySource::Location {
                     location,
@@ -69,39 +63,70 @@ impl Command {
                 },
                 _,
             ) => {
-                let folders = &self.warehouse.files;
                 let files = match is_manifest {
-                    true => folders.list_manifest(location, access).await?,
-                    false => folders.list(location, access).await?,
+                    true => {
+                        self.readable_files()
+                            .list_manifest(location, access)
+                            .await?
+                    }
+                    false => self.readable_files().list(location, access).await?,
                 };
-                let bytes = files.iter().map(|file| file.size).sum();
-                let slices = self.scope.names.map.slices();
-                let spec = spec(LoadInput::shared(
-                    folders.clone(),
-                    access.clone(),
-                    &files,
-                    &format,
-                    &slices,
-                ));
-                let tag = self.load(&mapping, spec, bytes, StdinFeeds::new()).await?;
-                self.after_load(&mapping, comp_update).await?;
-                Ok(Response::Done { tag })
+                self.load_files(load, access, files)
+                    .await
+                    .map(Response::done)
             }
             (CopySource::Stdin, FileFormat::Text(format)) => {
                 let (data, received) = mpsc::channel(CLIENT_MESSAGES_IN_FLIGHT);
-                let (spec, splitter) = (spec(LoadInput::Stdin), StdinSplitter::new(format));
+                let (columns, splitter) = (load.spec.columns.len(), StdinSplitter::new(format));
+                let done = self.load_stdin(load, splitter, received).boxed();
                 Ok(Response::CopyIn {
-                    columns: mapping.loaded.len(),
+                    columns,
                     data,
-                    done: self
-                        .load_stdin(mapping, spec, splitter, comp_update, received)
-                        .boxed(),
+                    done,
                 })
             }
-            (CopySource::Stdin, FileFormat::Parquet) => {
+            (CopySource::Stdin, FileFormat::Parquet(_)) => {
                 Err(SqlError::unsupported("Parquet from STDIN"))
             }
         }
+    }
+
+    pub(super) async fn prepare_load(&mut self, copy: &Copy) -> Result<Load> {
+        let (table, samples) = self.table_to_load(copy).await?;
+        let (mapping, columns) = self.map_columns(&table, copy)?;
+        let format = self.completed_format(copy, columns.len()).await?;
+        let spec = LoadSpec {
+            max_errors: copy.max_errors,
+            discards_rows: copy.no_load,
+            owner: Some((self.job.query(), self.scope.process_id)),
+            ..LoadSpec::new(&table.definition.name, columns, format, LoadInput::Stdin)
+        };
+        let comp_update = copy.comp_update.filter(|_| samples);
+        Ok(Load {
+            mapping,
+            spec,
+            comp_update,
+            job: None,
+        })
+    }
+
+    /// Returns the command tag.
+    pub(super) async fn load_files(
+        &mut self,
+        mut load: Load,
+        access: &S3Access,
+        files: Vec<InputFile>,
+    ) -> Result<String> {
+        let bytes = files.iter().map(|file| file.size).sum();
+        load.spec.input = LoadInput::shared(
+            self.warehouse.files.clone(),
+            access.clone(),
+            files.into_iter().map(Piece::whole),
+            &load.spec.format,
+            &self.scope.names.map.slices(),
+        );
+        let tag = self.load(&load, bytes, StdinFeeds::new()).await?;
+        self.after_load(&load).await.map(|()| tag)
     }
 
     /// The statement's format, with the session's zone and the paths of any jsonpaths file.
@@ -112,7 +137,7 @@ impl Command {
         }
 
         let FileFormat::Text(mut format) = copy.format.clone() else {
-            return Ok(FileFormat::Parquet);
+            return Ok(copy.format.clone());
         };
         format.values.zone = self.scope.zone;
         if let Dialect::Json(JsonMapping::File(location)) = &format.dialect {
@@ -121,8 +146,7 @@ impl Command {
                 CopySource::Stdin => &S3Access::default(),
             };
             let file: PathsFile = self
-                .warehouse
-                .files
+                .readable_files()
                 .read_document(location, access, "jsonpaths file")
                 .await?;
             let paths = file.jsonpaths.iter().map(|path| JsonPath::parse(path));
@@ -138,7 +162,12 @@ impl Command {
         Ok(FileFormat::Text(format))
     }
 
-    fn map_columns(&self, table: &Arc<Table>, copy: &Copy) -> Result<Mapping> {
+    /// Also returns the column for each field.
+    fn map_columns(
+        &self,
+        table: &Arc<Table>,
+        copy: &Copy,
+    ) -> Result<(Mapping, Vec<table::Column>)> {
         let targets = bind_copy(&self.scope.plain_binder(), &relation_of(table), copy)?;
         let columns = &table.definition.columns;
         let mut row: Vec<_> = (columns.iter())
@@ -147,40 +176,34 @@ impl Command {
         for (position, default) in targets.defaults {
             row[position] = optimize_constant(default)?;
         }
-        Ok(Mapping {
+        let loaded = targets.loaded.iter().map(|&at| columns[at].column.clone());
+        let mapping = Mapping {
             table: Arc::clone(table),
-            loaded: targets
-                .loaded
-                .iter()
-                .map(|&at| columns[at].column.clone())
-                .collect(),
             row,
             generated: targets.generated,
-        })
+        };
+        Ok((mapping, loaded.collect()))
     }
 
     /// Returns the command tag.
-    async fn load(
-        &self,
-        mapping: &Mapping,
-        spec: LoadSpec,
-        bytes: u64,
-        stdin: StdinFeeds,
-    ) -> Result<String> {
+    async fn load(&self, load: &Load, bytes: u64, stdin: StdinFeeds) -> Result<String> {
+        let Load {
+            mapping, spec, job, ..
+        } = load;
         let (table, max_errors) = (&mapping.table.definition, spec.max_errors);
-        let is_compressed =
-            matches!(&spec.format, FileFormat::Text(text) if text.compression.is_some());
+        let is_compressed = spec.format.is_compressed();
         let bytes = bytes.saturating_mul(if is_compressed { COMPRESSION_RATIO } else { 1 });
         let write = self.begin_write(&mapping.table, bytes, mapping.generated.clone());
-        let plan = self
-            .planner(Purpose::Run)
-            .copy(spec, &mapping.row, &self.target(&write))?;
+        let plan =
+            self.planner(Purpose::Run)
+                .copy(spec.clone(), &mapping.row, &self.target(&write))?;
         let Execution {
             batches, profiler, ..
         } = self.start(&plan, stdin).await?;
         let outcome = self.finish_write(write, batches).await;
         let mut report = profiler.take_load()?;
-        let rejected = report.rejected_rows;
+        report.job = job.map_or(0, |job| job.0);
+        let (rejected, replaced) = (report.rejected_rows, report.replaced_rows);
         let outcome = match (outcome, report.first_error.take()) {
             (Err(error), _) if error.rejection.is_some() => {
                 report.reject(error.clone());
@@ -199,10 +222,7 @@ impl Command {
         self.note_transfer(Transfer::Copy, rows);
         let tell = |what: String| {
             let message = format!("Load into table '{}' completed, {what}", table.name);
-            (self.notices).send(
-                Severity::Info,
-                SqlError::new(SqlState::SuccessfulCompletion, message),
-            );
+            self.tell(Severity::Info, message);
         };
         tell(format!("{rows} record(s) loaded successfully."));
         if rejected > 0 {
@@ -210,17 +230,18 @@ impl Command {
                 "{rejected} record(s) could not be loaded. {SEE_ERRORS}"
             ));
         }
+        if replaced > 0 {
+            tell(format!(
+                "{replaced} record(s) were loaded with replacements made for ACCEPTINVCHARS. Check 'stl_replacements' system table for details."
+            ));
+        }
         Ok(format!("COPY {rows}"))
     }
 
-    async fn after_load(
-        &mut self,
-        mapping: &Mapping,
-        comp_update: Option<CompUpdate>,
-    ) -> Result<()> {
-        match comp_update {
+    async fn after_load(&mut self, load: &Load) -> Result<()> {
+        match load.comp_update {
             Some(CompUpdate::Sample { rows, .. }) => {
-                self.encode_by_sample(mapping.table.definition.id, rows)
+                self.encode_by_sample(load.mapping.table.definition.id, rows)
                     .await
             }
             Some(CompUpdate::Preset) | None => Ok(()),
@@ -229,15 +250,13 @@ impl Command {
 
     async fn load_stdin(
         mut self,
-        mapping: Mapping,
-        spec: LoadSpec,
+        load: Load,
         splitter: StdinSplitter,
-        comp_update: Option<CompUpdate>,
         mut received: mpsc::Receiver<Result<Bytes>>,
     ) -> Result<String> {
         // DISTSTYLE AUTO needs to know whether the load is small before any of it is placed.
         let mut head = Vec::new();
-        if mapping.table.definition.distribution == Distribution::Auto {
+        if load.mapping.table.definition.distribution == Distribution::Auto {
             while head.len() as u64 <= AUTO_ALL_BYTES
                 && let Some(data) = received.recv().await
             {
@@ -256,9 +275,9 @@ impl Command {
             senders.push(sender);
             feeds.insert(node.id, ReceiverStream::new(receiver).boxed());
         }
-        let dealing = deal(data, splitter, senders, spec.format.can_split());
-        let (tag, ()) = tokio::try_join!(self.load(&mapping, spec, bytes, feeds), dealing)?;
-        self.after_load(&mapping, comp_update).await?;
+        let dealing = deal(data, splitter, senders, load.spec.format.can_split());
+        let (tag, ()) = tokio::try_join!(self.load(&load, bytes, feeds), dealing)?;
+        self.after_load(&load).await?;
         Ok(tag)
     }
 }

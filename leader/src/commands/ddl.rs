@@ -1,12 +1,13 @@
 //! Hands each DDL statement to its module, and runs the short ones: DROP, TRUNCATE and COMMENT.
 
+use slipher_common::access::Privileges;
 use slipher_common::{Result, SqlError, SqlState};
 use slipher_protocol::Response;
 use slipher_sql::statement::{Commented, Ddl, RelationKind, Removal, TableName};
 
 use super::Command;
 use super::names::expect_kind;
-use crate::catalog::{Change, Kind, LockMode};
+use crate::catalog::{Change, ExternalSchema, Kind, LockMode, Need};
 
 impl Command {
     pub(super) async fn ddl(&mut self, ddl: &Ddl) -> Result<Response> {
@@ -30,9 +31,14 @@ impl Command {
             ),
             Ddl::Truncate(names) => ("TRUNCATE TABLE", self.truncate(names).await),
             Ddl::CreateView(create) => ("CREATE VIEW", self.create_view(create).await),
-            Ddl::CreateMaterializedView(table, query) => (
+            Ddl::CreateMaterializedView {
+                table,
+                query,
+                auto_refresh,
+            } => (
                 "CREATE MATERIALIZED VIEW",
-                self.create_materialized_view(table, query).await,
+                self.create_materialized_view(table, query, *auto_refresh)
+                    .await,
             ),
             Ddl::Refresh(name) => ("REFRESH", self.refresh_view(name).await),
             Ddl::DropRelations(kind, removal) => {
@@ -51,8 +57,29 @@ impl Command {
                 owner,
             } => (
                 "CREATE SCHEMA",
-                self.create_schema(name, *if_not_exists, owner.as_ref()),
+                self.create_schema(name, *if_not_exists, owner.as_ref(), None),
             ),
+            Ddl::CreateExternalSchema {
+                name,
+                if_not_exists,
+                database,
+                access,
+            } => {
+                let external = ExternalSchema {
+                    database: database.clone(),
+                    access: access.clone(),
+                };
+                (
+                    "CREATE SCHEMA",
+                    self.create_schema(name, *if_not_exists, None, Some(external)),
+                )
+            }
+            Ddl::CreateExternalTable(create) => {
+                ("CREATE EXTERNAL TABLE", self.create_external_table(create))
+            }
+            Ddl::AlterExternal(name, change) => {
+                ("ALTER TABLE", self.alter_external(name, change).await)
+            }
             Ddl::AlterSchema(name, properties) => {
                 ("ALTER SCHEMA", self.alter_schema(name, properties))
             }
@@ -65,7 +92,10 @@ impl Command {
             }
             Ddl::DropDatabases(removal) => ("DROP DATABASE", self.drop_databases(removal)),
             Ddl::CreateFunction(create) => ("CREATE FUNCTION", self.create_function(create)),
-            Ddl::DropFunction(drop) => ("DROP FUNCTION", self.drop_function(drop)),
+            Ddl::DropFunction {
+                function,
+                if_exists,
+            } => ("DROP FUNCTION", self.drop_function(function, *if_exists)),
             Ddl::Comment(object, text) => ("COMMENT", self.comment(object, text.clone()).await),
         };
         outcome.map(|()| Response::done(tag))
@@ -73,13 +103,20 @@ impl Command {
 
     /// Under IF EXISTS, turns the error for something that does not exist into a notice.
     pub(super) fn unless_missing<T>(&self, found: Result<T>, if_exists: bool) -> Result<Option<T>> {
-        use SqlState::{InvalidCatalogName, InvalidSchemaName, UndefinedFunction, UndefinedTable};
+        use SqlState::{
+            InvalidCatalogName, InvalidSchemaName, UndefinedFunction, UndefinedObject,
+            UndefinedTable,
+        };
         match found {
             Err(error)
                 if if_exists
                     && matches!(
                         error.state,
-                        UndefinedTable | UndefinedFunction | InvalidSchemaName | InvalidCatalogName
+                        UndefinedTable
+                            | UndefinedFunction
+                            | UndefinedObject
+                            | InvalidSchemaName
+                            | InvalidCatalogName
                     ) =>
             {
                 self.skip(format!("{error}, skipping"));
@@ -92,12 +129,14 @@ impl Command {
     async fn drop_relations(&mut self, kind: Kind, removal: &Removal<TableName>) -> Result<()> {
         let mut ids = Vec::new();
         for name in &removal.names {
-            let found = self.lock(name, |_| LockMode::Exclusive).await;
+            let found = self.lock(name, Need::DROP, |_| LockMode::Exclusive).await;
             if let Some(relation) = self.unless_missing(found, removal.if_exists)? {
-                let hint = format!(
-                    "Use DROP {}.",
-                    relation.definition.kind.to_string().to_uppercase()
-                );
+                let (spoken, kind) = match relation.definition.kind {
+                    Kind::External if kind == Kind::Table => (Kind::Table, Kind::External),
+                    Kind::External => (Kind::Table, kind),
+                    other => (other, kind),
+                };
+                let hint = format!("Use DROP {}.", spoken.to_string().to_uppercase());
                 expect_kind(&relation, kind).map_err(|error: SqlError| error.hint(hint))?;
                 ids.push(relation.definition.id);
             }
@@ -113,8 +152,16 @@ impl Command {
 
     async fn truncate(&mut self, names: &[TableName]) -> Result<()> {
         for name in names {
-            let table = self.lock(name, |_| LockMode::Exclusive).await?;
-            if table.definition.kind != Kind::MaterializedView {
+            let table = self
+                .lock(name, Need::OwnershipOrAny(Privileges::TRUNCATE), |_| {
+                    LockMode::Exclusive
+                })
+                .await?;
+            if table.definition.kind == Kind::MaterializedView {
+                let mut emptied = table.definition.next_version();
+                emptied.freshness.spoil();
+                self.apply(Change::PutTable(emptied))?;
+            } else {
                 expect_kind(&table, Kind::Table)?;
             }
             self.apply(Change::Clear(table.definition.id))?;
@@ -125,18 +172,26 @@ impl Command {
     async fn comment(&mut self, object: &Commented, text: Option<String>) -> Result<()> {
         let change = match object {
             Commented::Schema(name) => {
-                let mut schema = self.scope.names.schema(None, name)?.next_version();
+                let mut schema = self
+                    .scope
+                    .names
+                    .schema_for(None, name, Need::OWNERSHIP)?
+                    .next_version();
                 schema.comment = text;
                 Change::PutSchema(schema)
             }
             Commented::Database(name) => {
-                let mut database = self.scope.names.database(Some(name))?.next_version();
+                let mut database = self
+                    .scope
+                    .names
+                    .database_for(Some(name), Need::OWNERSHIP)?
+                    .next_version();
                 database.comment = text;
                 Change::PutDatabase(database)
             }
             Commented::Relation(name) | Commented::Column(name, _) | Commented::Key(name, _) => {
                 let mut table = self
-                    .lock(name, |_| LockMode::Update)
+                    .lock(name, Need::OWNERSHIP, |_| LockMode::Update)
                     .await?
                     .definition
                     .next_version();

@@ -16,8 +16,8 @@ use super::names::expect_kind;
 use super::rewrite::Draft;
 use super::tables::{column_ids, invalid};
 use crate::catalog::{
-    Change, Distribution, Kind, Layout, LockMode, Replaced, Rewrite, Segments, SortStyle, Table,
-    TableDefinition, changed_meanwhile,
+    Change, Distribution, Kind, Layout, LockMode, Need, Replaced, Rewrite, Segments, SortStyle,
+    Table, TableDefinition, changed_meanwhile,
 };
 
 impl Command {
@@ -26,7 +26,9 @@ impl Command {
         name: &TableName,
         changes: &[DesignChange],
     ) -> Result<()> {
-        let id = expect_rows(self.scope.names.relation(name)?)?.definition.id;
+        let id = expect_rows(self.scope.names.relation(name, Need::ALTER)?)?
+            .definition
+            .id;
         let _rewriting = self.warehouse.rewriters.enter(id);
         let (before, _files) = (self.newest(id)?, self.transaction.newest_base());
         let mut wanted = changed(&before.definition, changes)?;
@@ -36,7 +38,9 @@ impl Command {
             early = Some(self.draft(&before, &wanted, layout, true).await?);
         }
         self.job.leave_slot();
-        let locked = self.lock(name, |_| LockMode::Exclusive).await?;
+        let locked = self
+            .lock(name, Need::ALTER, |_| LockMode::Exclusive)
+            .await?;
         let locked = &expect_rows(&locked)?.definition;
         let early =
             early.filter(|_| (locked.id, locked.version) == (id, before.definition.version));
@@ -95,7 +99,7 @@ impl Command {
 pub(super) fn expect_rows(table: &Table) -> Result<&Table> {
     match table.definition.kind {
         Kind::Table | Kind::MaterializedView => Ok(table),
-        Kind::View => expect_kind(table, Kind::Table).map(|()| table),
+        Kind::View | Kind::External => expect_kind(table, Kind::Table).map(|()| table),
     }
 }
 

@@ -16,7 +16,7 @@ use super::tables::{Inherited, add_columns_of, place};
 use super::unique::Candidates;
 use super::write::{Write, Written, append_lock};
 use super::{Command, Scope};
-use crate::catalog::{Change, Key, LockMode, Table};
+use crate::catalog::{Change, Key, LockMode, Need, Table};
 use crate::cluster::StdinFeeds;
 use crate::plan::{Plan, Purpose, relation_of, relation_with_row_ids};
 
@@ -40,14 +40,17 @@ impl Scope {
             }) => {
                 bind_insert(
                     &binder,
-                    &relation_of(self.names.table(table)?),
+                    &relation_of(self.names.table(table, Need::INSERT)?),
                     columns,
                     source.as_deref(),
                 )?
                 .query
             }
             Statement::Modify(modify) => {
-                let table = relation_with_row_ids(self.names.table(&modify.table)?);
+                let table = relation_with_row_ids(
+                    self.names
+                        .table(&modify.table, Need::Every(modify.privileges()))?,
+                );
                 bind_modify(&binder, &Arc::new(table), modify)?.query
             }
             Statement::CreateTableAs(create) => bind_query(&binder, &create.query)?,
@@ -148,7 +151,7 @@ impl Command {
         purpose: Purpose,
     ) -> Result<(Plan, Write)> {
         let table = self
-            .table_to_write(&insert.table, append_lock, purpose)
+            .table_to_write(&insert.table, Need::INSERT, append_lock, purpose)
             .await?;
         let source = insert.source.as_deref();
         let rows = bind_insert(
@@ -194,7 +197,12 @@ impl Command {
         purpose: Purpose,
     ) -> Result<(Plan, Write)> {
         let table = self
-            .table_to_write(&modify.table, |_| LockMode::Update, purpose)
+            .table_to_write(
+                &modify.table,
+                Need::Every(modify.privileges()),
+                |_| LockMode::Update,
+                purpose,
+            )
             .await?;
         let relation = Arc::new(relation_with_row_ids(&table));
         let changes = bind_modify(

@@ -6,8 +6,10 @@ use std::time::Duration;
 
 use futures::{FutureExt, StreamExt, stream};
 use slipher_common::Result;
+use slipher_protocol::Severity;
 
 use super::Command;
+use super::external::warning_of;
 use crate::cluster::{Execution, StdinFeeds, runs_on_nodes};
 use crate::plan::Plan;
 
@@ -31,7 +33,13 @@ impl Command {
             Poll::Ready(error) => Some(Err(error)).into(),
             Poll::Pending => batches.poll_next_unpin(waker),
         });
-        let batches = batches.boxed();
+        let (profiler, notices) = (Arc::clone(&execution.profiler), self.notices.clone());
+        let warning = stream::iter(plan.reads_external.then_some(())).filter_map(move |()| {
+            let warning = profiler.take_load().map(|report| warning_of(&report));
+            let sent = warning.map(|it| it.map(|warning| notices.send(Severity::Warning, warning)));
+            std::future::ready(sent.err().map(Err))
+        });
+        let batches = batches.chain(warning).boxed();
         Ok(Execution {
             batches,
             ..execution

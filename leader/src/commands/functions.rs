@@ -2,52 +2,51 @@
 
 use std::sync::Arc;
 
-use slipher_common::function::signature;
-use slipher_common::{Result, SqlError, SqlState};
+use slipher_common::Result;
 use slipher_sql::check_function;
-use slipher_sql::statement::{CreateFunction, DropFunction};
+use slipher_sql::statement::{CreateFunction, FunctionName};
 
 use super::Command;
-use crate::catalog::{Change, Function};
+use crate::catalog::{Change, Function, Need};
 
 impl Command {
     pub(super) fn create_function(&mut self, create: &CreateFunction) -> Result<()> {
-        let function = Function {
-            schema: self.scope.names.schema_to_create_in(&create.name)?,
+        let names = &self.scope.names;
+        let mut function = Function {
+            id: self.warehouse.catalog.new_oid(),
+            schema: names.schema_to_create_in(&create.name)?,
             definition: Arc::new(create.function.clone()),
         };
+        let replaced = names
+            .snapshot
+            .functions
+            .twin_of(&function)
+            .filter(|_| create.or_replace);
+        if let Some(old) = replaced {
+            (names.rights).require(old.id, Need::OWNERSHIP, "function", &old.definition.name)?;
+            function.id = old.id;
+        }
         check_function(&self.scope.plain_binder(), &create.function)?;
+        let or_replace = replaced.is_some();
         self.apply(Change::CreateFunction {
             function,
-            or_replace: create.or_replace,
+            or_replace,
         })
     }
 
-    pub(super) fn drop_function(&mut self, drop: &DropFunction) -> Result<()> {
-        let found = self.unless_missing(self.function_to_drop(drop).cloned(), drop.if_exists)?;
-        found.map_or(Ok(()), |function| {
-            self.apply(Change::DropFunction(function))
-        })
-    }
-
-    fn function_to_drop(&self, drop: &DropFunction) -> Result<&Function> {
-        let mut found = self.scope.names.overloads(&drop.name)?;
-        let mut name = drop.name.to_string();
-        if let Some(types) = &drop.parameters {
-            found.retain(|function| function.definition.takes(types));
-            name = signature(&name, types);
+    pub(super) fn drop_function(&mut self, name: &FunctionName, if_exists: bool) -> Result<()> {
+        let names = &self.scope.names;
+        let Some(function) = self.unless_missing(names.function(name), if_exists)? else {
+            return Ok(());
+        };
+        if !names.rights.owns(function.schema.0) {
+            (names.rights).require(
+                function.id,
+                Need::OWNERSHIP,
+                "function",
+                &function.definition.name,
+            )?;
         }
-        match found[..] {
-            [function] => Ok(function),
-            [] => {
-                let message = format!("function {name} does not exist");
-                Err(SqlError::new(SqlState::UndefinedFunction, message))
-            }
-            _ => {
-                let message = format!("function name \"{name}\" is not unique");
-                Err(SqlError::new(SqlState::AmbiguousFunction, message)
-                    .hint("List the types of its arguments."))
-            }
-        }
+        self.apply(Change::DropFunction(function.clone()))
     }
 }

@@ -23,7 +23,7 @@ use crate::catalog::{
     TableColumn, TableDefinition,
 };
 use crate::cluster::StdinFeeds;
-use crate::plan::{Deletes, Planner, Purpose, Storage, Target, relation_as};
+use crate::plan::{Deletes, Storage, Target, relation_as};
 
 /// A count of a segment's rows and the bitmaps that have them, or no bitmap if they are all its rows.
 type Marks = (u64, Vec<DeleteBitmap>);
@@ -141,9 +141,12 @@ impl Command {
 
         let query = self.warehouse.catalog.new_query_id().await?;
         self.transaction.begin_write(query);
+        let layout = Layout::Even {
+            slices: self.scope.names.map.slice_count(),
+        };
         let target = Target {
             table: &new.definition,
-            layout: Layout::Even,
+            layout,
             epoch: self.scope.names.snapshot.epoch,
             generated: &[],
         };
@@ -156,9 +159,8 @@ impl Command {
             segments: segments.collect(),
             repeats: Repeats::Skip,
         };
-        let plan = Planner::new(&self.scope.names.map, query, Purpose::Run)
-            .modify(&changes, &target, deletes)?;
+        let plan = self.planner_as(query).modify(&changes, &target, deletes)?;
         let reports = self.start(&plan, StdinFeeds::new()).await?.batches;
-        deletions(&new, &self.complete(reports, Layout::Even).await?)
+        deletions(&new, &self.complete(reports, layout).await?)
     }
 }

@@ -1,12 +1,19 @@
 //! Finds the schema, the relation or the function that a name means.
+//!
+//! A relation is had only for a stated [`Need`], so no statement can forget its check.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
+use slipher_common::access::{PrincipalKind, Privileges};
+use slipher_common::function::signature;
 use slipher_common::{Result, SqlError, SqlState};
-use slipher_sql::statement::TableName;
+use slipher_sql::statement::{FunctionName, TableName};
 
-use crate::catalog::{Database, DatabaseId, Function, Kind, Schema, SchemaId, Snapshot, Table};
+use crate::catalog::{
+    Database, DatabaseId, Function, Kind, Need, PrincipalId, Rights, Schema, SchemaId, Snapshot,
+    Table,
+};
 use crate::cluster::SliceMap;
 use crate::system::{self, SystemTable};
 
@@ -20,14 +27,18 @@ pub struct Names {
     pub committed: Arc<Snapshot>,
     /// The latest commit as the statement began, which a fixed snapshot is behind.
     pub latest: Arc<Snapshot>,
+    /// Those of the session's user, or inside a view those of its owner.
+    pub rights: Arc<Rights>,
     pub map: Arc<SliceMap>,
     pub database: DatabaseId,
-    /// Schemas that do not exist are passed over.
+    /// Schemas that do not exist, or that the user may not use, are passed over.
     pub search_path: Vec<String>,
     /// Set by the session's first temporary table. After a rollback the schema may be missing.
     pub temporary: Arc<OnceLock<SchemaId>>,
     /// Set once the statement has named a permanent relation, and so depends on `snapshot`.
     pub touched_table: Arc<AtomicBool>,
+    /// Inside a view, its [`crate::catalog::StoredQuery::newest_function`].
+    pub newest_function: Option<u32>,
 }
 
 impl Names {
@@ -68,17 +79,33 @@ impl Names {
         })
     }
 
-    fn path(&self) -> impl Iterator<Item = &Schema> {
+    /// A permanent schema on which the user has what `need` says.
+    pub fn schema_for(&self, database: Option<&str>, name: &str, need: Need) -> Result<&Schema> {
+        let schema = self.schema(database, name)?;
+        self.rights
+            .require(schema.id.0, need, "schema", name)
+            .map(|()| schema)
+    }
+
+    /// Likewise, a database.
+    pub fn database_for(&self, name: Option<&str>, need: Need) -> Result<&Database> {
+        let database = self.database(name)?;
+        self.rights
+            .require(database.id.0, need, "database", &database.name)
+            .map(|()| database)
+    }
+
+    pub fn path(&self) -> impl Iterator<Item = &Schema> {
         let found = self
             .search_path
             .iter()
             .filter_map(|name| self.snapshot.schema(self.database, name));
-        found.filter(|schema| !schema.temporary)
+        found.filter(|schema| !schema.temporary && self.rights.may_use(schema.id.0))
     }
 
     pub fn current_schema(&self) -> Option<&str> {
         let mut path = self.search_path.iter().map(String::as_str);
-        path.find(|&name| name == system::SCHEMA || self.path().any(|schema| schema.name == name))
+        path.find(|&name| system::is_schema(name) || self.path().any(|schema| schema.name == name))
     }
 
     /// Where to look for `name`, in order.
@@ -88,9 +115,16 @@ impl Names {
             None => temporary
                 .chain(self.path().map(|schema| schema.id))
                 .collect(),
-            Some(system::SCHEMA) => Vec::new(),
+            Some(schema) if system::is_schema(schema) => Vec::new(),
             Some(schema) if self.is_own_temporary(schema) => temporary.collect(),
-            Some(schema) => vec![self.schema(name.database.as_deref(), schema)?.id],
+            Some(schema) => vec![
+                self.schema_for(
+                    name.database.as_deref(),
+                    schema,
+                    Need::Every(Privileges::USAGE),
+                )?
+                .id,
+            ],
         })
     }
 
@@ -114,18 +148,19 @@ impl Names {
                 )
             })?,
         };
+        (self.rights).require(schema.id.0, Need::CREATE, "schema", &schema.name)?;
         Ok(schema.id)
     }
 
     pub fn refuse_system_name(&self, name: &TableName) -> Result<()> {
-        if name.schema.as_deref() == Some(system::SCHEMA) || system_table(name).is_some() {
+        if name.schema.as_deref().is_some_and(system::is_schema) || system_table(name).is_some() {
             return Err(read_only(name));
         }
         Ok(())
     }
 
     /// A table or a view that statements may change.
-    pub fn relation(&self, name: &TableName) -> Result<&Arc<Table>> {
+    pub fn relation(&self, name: &TableName, need: Need) -> Result<&Arc<Table>> {
         if system_table(name).is_some() {
             return Err(read_only(name));
         }
@@ -141,18 +176,20 @@ impl Names {
             name.not_found()
                 .suggest(&name.table, in_reach.map(|table| &table.name))
         })?;
-        self.touch(table);
-        Ok(table)
+        self.open(table, need).map(|()| table)
     }
 
-    pub fn touch(&self, table: &Table) {
+    /// For a relation that the statement is about to use.
+    pub fn open(&self, table: &Table, need: Need) -> Result<()> {
+        self.rights.require_on(&table.definition, need)?;
         if !self.snapshot.is_temporary(table.definition.schema) {
             self.touched_table.store(true, Ordering::Relaxed);
         }
+        Ok(())
     }
 
-    pub fn table(&self, name: &TableName) -> Result<&Arc<Table>> {
-        let table = self.relation(name)?;
+    pub fn table(&self, name: &TableName, need: Need) -> Result<&Arc<Table>> {
+        let table = self.relation(name, need)?;
         expect_kind(table, Kind::Table).map(|()| table)
     }
 
@@ -163,7 +200,7 @@ impl Names {
             for function in self.snapshot.functions.named(&name.table) {
                 let hides =
                     |known: &&Function| known.definition.takes(&function.definition.parameters);
-                if function.schema == schema && !found.iter().any(hides) {
+                if function.schema == schema && self.trusts(function) && !found.iter().any(hides) {
                     found.push(function);
                 }
             }
@@ -171,23 +208,75 @@ impl Names {
         Ok(found)
     }
 
-    pub fn check_user(&self, name: Option<&String>) -> Result<()> {
-        match name {
-            Some(name) if !self.snapshot.users.contains_key(name) => Err(SqlError::new(
-                SqlState::UndefinedObject,
-                format!("user \"{name}\" does not exist"),
-            )),
-            _ => Ok(()),
+    /// Otherwise anyone could put a function in the way of a view's, and be handed what that hides.
+    fn trusts(&self, function: &Function) -> bool {
+        let is_superusers = || {
+            self.rights
+                .of_owner(function.id)
+                .is_ok_and(|owner| owner.is_superuser())
+        };
+        self.newest_function.is_none_or(|newest| {
+            function.id <= newest
+                || self.rights.access.owner_of(function.id) == self.rights.user.id
+                || is_superusers()
+        })
+    }
+
+    /// The one function that `wanted` means.
+    pub fn function(&self, wanted: &FunctionName) -> Result<&Function> {
+        let mut found = self.overloads(&wanted.name)?;
+        let mut name = wanted.name.to_string();
+        if let Some(types) = &wanted.parameters {
+            found.retain(|function| function.definition.takes(types));
+            name = signature(&name, types);
         }
+        match found[..] {
+            [function] => Ok(function),
+            [] => Err(SqlError::new(
+                SqlState::UndefinedFunction,
+                format!("function {name} does not exist"),
+            )),
+            _ => Err(SqlError::new(
+                SqlState::AmbiguousFunction,
+                format!("function name \"{name}\" is not unique"),
+            )
+            .hint("List the types of its arguments.")),
+        }
+    }
+
+    pub fn user(&self, name: &str) -> Result<PrincipalId> {
+        Ok(self.rights.access.named(PrincipalKind::User, name)?.id)
+    }
+
+    pub fn system_table(&self, name: &TableName) -> Option<SystemTable> {
+        let is_on_path = self
+            .search_path
+            .iter()
+            .any(|schema| schema == system::INFORMATION_SCHEMA);
+        let is_free = || {
+            self.path()
+                .all(|schema| self.snapshot.table(schema.id, &name.table).is_none())
+        };
+        system_table(name).or_else(|| {
+            SystemTable::named(system::INFORMATION_SCHEMA, &name.table)
+                .filter(|_| name.schema.is_none() && is_on_path && is_free())
+        })
+    }
+
+    /// Goes on from another view of the transaction.
+    pub fn move_to(&mut self, snapshot: Arc<Snapshot>) -> Result<()> {
+        self.rights = Arc::new(Rights::of(snapshot.access.clone(), self.rights.user.id)?);
+        self.snapshot = snapshot;
+        Ok(())
     }
 }
 
+/// The one that `name` means whatever the search path.
 pub fn system_table(name: &TableName) -> Option<SystemTable> {
-    let in_reach = name
-        .schema
-        .as_deref()
-        .is_none_or(|schema| schema == system::SCHEMA);
-    SystemTable::named(&name.table).filter(|_| in_reach)
+    SystemTable::named(
+        name.schema.as_deref().unwrap_or(system::SCHEMA),
+        &name.table,
+    )
 }
 
 pub fn expect_kind(table: &Table, wanted: Kind) -> Result<()> {
@@ -196,9 +285,9 @@ pub fn expect_kind(table: &Table, wanted: Kind) -> Result<()> {
         true => Ok(()),
         false => Err(SqlError::new(
             SqlState::WrongObjectType,
-            format!("\"{name}\" is not a {wanted}"),
+            format!("\"{name}\" is not {}", wanted.with_article()),
         )
-        .detail(format!("It is a {kind}."))),
+        .detail(format!("It is {}.", kind.with_article()))),
     }
 }
 

@@ -14,7 +14,7 @@ use slipher_sql::bind_over;
 use super::Command;
 use crate::catalog::{Table, changed_meanwhile};
 use crate::cluster::StdinFeeds;
-use crate::plan::{Planner, Purpose, relation_as};
+use crate::plan::relation_as;
 
 pub(super) fn column_name(position: usize) -> String {
     format!("c{position}")
@@ -54,8 +54,7 @@ impl Command {
             tables,
         )?;
         let query = self.warehouse.catalog.new_query_id().await?;
-        let plan = Planner::new(&self.scope.names.map, query, Purpose::Run)
-            .query(&optimize(bound.plan)?)?;
+        let plan = self.planner_as(query).query(&optimize(bound.plan)?)?;
         let batches: Vec<_> = self
             .start(&plan, StdinFeeds::new())
             .await?

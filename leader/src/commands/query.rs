@@ -8,12 +8,14 @@ use datafusion::common::ScalarValue;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::displayable;
 use futures::{StreamExt, TryStreamExt, stream};
+use slipher_common::ids::QueryId;
 use slipher_common::types::{ResultColumn, SqlType};
 use slipher_common::{Result, SqlError};
+use slipher_memory::{compact, value_bytes};
 use slipher_optimizer::{optimize, share_twins};
-use slipher_protocol::Response;
 use slipher_sql::statement::Statement;
-use slipher_sql::{Parameters, bind_query};
+use slipher_sql::{LeaderFunction, Parameters, bind_query};
+use slipher_transport::Batches;
 use sqlparser::ast;
 use tokio::sync::mpsc;
 use tokio::time::timeout;
@@ -33,6 +35,10 @@ const MAX_SHORT_WORK: f64 = 10e6;
 const MAX_SHORT_TIME: Duration = Duration::from_secs(2);
 /// The nodes are told to pause when the client has not taken a batch for this long.
 const PAUSE_AFTER: Duration = Duration::from_millis(20);
+/// Where another node could take over, a result is held back until it has this size or this age, so
+/// that a small one can be computed again. The age is enough to notice a frozen node.
+const HELD_BYTES: usize = 1 << 20;
+const HELD_TIME: Duration = Duration::from_secs(10);
 
 pub type Arguments<'a> = &'a [(SqlType, ScalarValue)];
 
@@ -40,9 +46,33 @@ pub fn plan_column() -> ResultColumn {
     text_column("QUERY PLAN")
 }
 
+/// Shared rows are held by the nodes, where the leader's functions cannot follow.
+fn shared_twins(plan: &LogicalPlan) -> Result<Option<LogicalPlan>> {
+    if LeaderFunction::is_in(plan)? {
+        Ok(None)
+    } else {
+        share_twins(plan)
+    }
+}
+
 impl Command {
     pub(super) fn planner(&self, purpose: Purpose) -> Planner<'_> {
-        Planner::new(&self.scope.names.map, self.query, purpose)
+        Planner::new(
+            &self.scope.names.map,
+            &self.warehouse.files,
+            self.query,
+            purpose,
+        )
+    }
+
+    /// For a plan that is not the statement's own, and so runs under another id.
+    pub(super) fn planner_as(&self, query: QueryId) -> Planner<'_> {
+        Planner::new(
+            &self.scope.names.map,
+            &self.warehouse.files,
+            query,
+            Purpose::Run,
+        )
     }
 
     pub(super) fn optimize_query(
@@ -65,7 +95,11 @@ impl Command {
 
     /// The query runs in a task of its own, one batch ahead of the client. That keeps the command,
     /// as the rows may be read after the transaction has ended, and still need its files.
-    pub async fn select(self, query: &ast::Query, arguments: Arguments<'_>) -> Result<Response> {
+    pub async fn select(
+        self,
+        query: &ast::Query,
+        arguments: Arguments<'_>,
+    ) -> Result<(Vec<ResultColumn>, Batches)> {
         let (optimized, columns) = self.optimize_query(query, arguments)?;
         let question = match self.scope.settings.get(RESULT_CACHE)? == "on" {
             true => Question::of(&optimized)?,
@@ -74,7 +108,7 @@ impl Command {
         if let Some(known) = (question.as_ref()).and_then(|it| self.warehouse.results.get(it)) {
             self.job.answer_from_cache();
             let batches = stream::iter(known).map(Ok).boxed();
-            return Ok(Response::Rows { columns, batches });
+            return Ok((columns, batches));
         }
         let plan = self.plan_query(&optimized, Purpose::Run).await?;
         let (sender, receiver) = mpsc::channel(1);
@@ -89,7 +123,7 @@ impl Command {
             std::future::ready(outcome.flatten().err().map(Err))
         });
         let batches = ReceiverStream::new(receiver).map(Ok).chain(ending).boxed();
-        Ok(Response::Rows { columns, batches })
+        Ok((columns, batches))
     }
 
     async fn send_rows(
@@ -99,6 +133,38 @@ impl Command {
         mut answer: Option<Answer>,
         client: mpsc::Sender<RecordBatch>,
     ) -> Result<()> {
+        let (mut begun, mut attempts) = (self.begin_rows(&mut plan, &optimized).await, 0);
+        let mut execution = loop {
+            match begun {
+                Ok(execution) => break execution,
+                Err(error) => self.start_over(error, &mut attempts).await?,
+            }
+            plan.holds.clear();
+            begun = async {
+                plan = self.plan_query(&optimized, Purpose::Run).await?;
+                self.begin_rows(&mut plan, &optimized).await
+            }
+            .await;
+        };
+        while let Some(batch) = execution.batches.try_next().await? {
+            self.warehouse.results.extend(&mut answer, &batch)?;
+            let mut sending = pin!(client.send(batch));
+            if timeout(PAUSE_AFTER, &mut sending).await.is_err() {
+                execution.paused.send_replace(true);
+                // A client that leaves aborts this task.
+                let _ = self.wait_for_client(sending).await;
+                execution.paused.send_replace(false);
+            }
+        }
+        self.job.leave_slot();
+        if let Some(answer) = answer {
+            (self.warehouse.results).put(answer, &self.warehouse.catalog.latest());
+        }
+        Ok(())
+    }
+
+    /// Runs the query for as long as it can still begin again. `plan` is the one that runs by then.
+    async fn begin_rows(&mut self, plan: &mut Plan, optimized: &LogicalPlan) -> Result<Execution> {
         let seems_short = plan.holds.is_empty()
             && plan.steps.work() <= MAX_SHORT_WORK
             && runs_on_nodes(&plan.exec)?;
@@ -109,40 +175,43 @@ impl Command {
             Duration::MAX
         };
         // Shared rows are computed as they are planned, so that had to wait for the slot.
-        let shared = share_twins(&optimized)?;
+        let shared = shared_twins(optimized)?;
         let beginning = async {
             if let Some(shared) = &shared {
-                plan = self.plan_query(shared, Purpose::Run).await?;
+                *plan = self.plan_query(shared, Purpose::Run).await?;
             }
-            self.first_rows(&plan).await
+            self.first_rows(plan).await
         };
-        let (mut execution, mut next) = match timeout(limit, beginning).await {
+        let (mut execution, first) = match timeout(limit, beginning).await {
             Ok(begun) => begun?,
             // The estimate was wrong. No row has gone out, so the query can begin again in its queue.
             Err(_) => {
                 plan.holds.clear();
                 self.job.leave_slot();
                 self.query = self.warehouse.catalog.new_query_id().await?;
-                plan = (self.plan_query(&shared.unwrap_or(optimized), Purpose::Run)).await?;
-                self.first_rows(&plan).await?
+                *plan =
+                    (self.plan_query(shared.as_ref().unwrap_or(optimized), Purpose::Run)).await?;
+                self.first_rows(plan).await?
             }
         };
-        while let Some(batch) = next {
-            self.warehouse.results.extend(&mut answer, &batch)?;
-            let mut sending = pin!(client.send(batch));
-            if timeout(PAUSE_AFTER, &mut sending).await.is_err() {
-                execution.paused.send_replace(true);
-                // A client that leaves aborts this task.
-                let _ = self.wait_for_client(sending).await;
-                execution.paused.send_replace(false);
-            }
-            next = execution.batches.try_next().await?;
+        let mut rest = execution.batches;
+        let (mut is_over, mut held) = (first.is_none(), Vec::from_iter(first));
+        if self.warehouse.cluster.can_fail_over() {
+            let mut bytes: usize = held.iter().map(value_bytes).sum();
+            let holding = async {
+                while !is_over && bytes < HELD_BYTES {
+                    let next = rest.try_next().await?;
+                    (is_over, bytes) =
+                        (next.is_none(), bytes + next.as_ref().map_or(0, value_bytes));
+                    held.extend(next.as_ref().map(compact).transpose()?);
+                }
+                Ok::<_, SqlError>(())
+            };
+            timeout(HELD_TIME, holding).await.unwrap_or(Ok(()))?;
         }
-        self.job.leave_slot();
-        if let Some(answer) = answer {
-            (self.warehouse.results).put(answer, &self.warehouse.catalog.latest());
-        }
-        Ok(())
+        let rest = stream::iter((!is_over).then_some(rest)).flatten();
+        execution.batches = stream::iter(held).map(Ok).chain(rest).boxed();
+        Ok(execution)
     }
 
     async fn first_rows(&self, plan: &Plan) -> Result<(Execution, Option<RecordBatch>)> {
@@ -168,7 +237,7 @@ impl Command {
         let (plan, write) = match statement {
             Statement::Query(query) => {
                 let (optimized, _) = self.optimize_query(query, arguments)?;
-                let shared = share_twins(&optimized)?.unwrap_or(optimized);
+                let shared = shared_twins(&optimized)?.unwrap_or(optimized);
                 (self.plan_query(&shared, purpose).await?, None)
             }
             _ => match self.plan_write(statement, arguments, purpose).await? {

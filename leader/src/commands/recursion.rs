@@ -1,5 +1,5 @@
-//! Runs what a statement needs beforehand: its recursive WITH queries, round by round, and the
-//! parts of it whose rows are shared.
+//! Runs what a statement needs beforehand: its recursive WITH queries, round by round, the parts
+//! of it whose rows are shared, and the listings of its external tables.
 
 use std::collections::HashSet;
 
@@ -11,7 +11,7 @@ use futures::TryStreamExt;
 use slipher_common::ids::QueryId;
 use slipher_common::{Result, SqlError, SqlState};
 use slipher_optimizer::{Shared, SharedId, optimize};
-use slipher_sql::Recursion;
+use slipher_sql::{Recursion, Rounds};
 
 use super::Command;
 use crate::cluster::StdinFeeds;
@@ -34,8 +34,7 @@ impl Command {
         self.fill(planner, plan, &mut HashSet::new()).await
     }
 
-    /// Shared rows are computed again unless they are `fresh`, as they may read a recursion's last
-    /// round.
+    /// Shared rows that read a recursion as it runs are computed again, unless they are `fresh`.
     async fn fill(
         &self,
         planner: &mut Planner<'_>,
@@ -43,9 +42,15 @@ impl Command {
         fresh: &mut HashSet<SharedId>,
     ) -> Result<()> {
         for leaf in leaves(plan)? {
+            if let LogicalPlan::TableScan(scan) = &leaf {
+                self.list_external(planner, scan).await?;
+            }
             if let Some(shared) = Shared::of(&leaf).filter(|it| fresh.insert(it.id)) {
-                Box::pin(self.fill(planner, &shared.rows, fresh)).await?;
                 let rows = Held::Shared(shared.id);
+                if planner.held_as(rows).is_some() && !reads_rounds(&shared.rows)? {
+                    continue;
+                }
+                Box::pin(self.fill(planner, &shared.rows, fresh)).await?;
                 let held_as = self.hold(planner, rows).await?;
                 let plan = planner.round(rows, held_as, &shared.rows)?;
                 let mut counts = self.start(&plan, StdinFeeds::new()).await?.batches;
@@ -115,6 +120,16 @@ pub(super) fn leaves(plan: &LogicalPlan) -> Result<Vec<LogicalPlan>> {
         Ok(TreeNodeRecursion::Continue)
     })?;
     Ok(leaves)
+}
+
+/// Whether `plan` is within a recursive term, and reads what the rounds have so far.
+fn reads_rounds(plan: &LogicalPlan) -> datafusion::common::Result<bool> {
+    plan.exists(|node| match node {
+        LogicalPlan::TableScan(scan) => {
+            Ok(Rounds::of(scan).is_some() && Recursion::of(scan).is_none())
+        }
+        _ => Shared::of(node).map_or(Ok(false), |shared| reads_rounds(&shared.rows)),
+    })
 }
 
 fn endless(recursion: &Recursion, limit: &str) -> SqlError {

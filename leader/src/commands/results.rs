@@ -17,6 +17,7 @@ use slipher_common::source::Relation;
 use slipher_common::table::Column;
 use slipher_memory::compact;
 use slipher_optimizer::Shared;
+use slipher_sql::LeaderFunction;
 
 use crate::catalog::{Snapshot, Table};
 use crate::plan::Storage;
@@ -77,7 +78,7 @@ impl Question {
             }
             let mut is_volatile = false;
             node.apply_expressions(|expr| {
-                is_volatile |= expr.is_volatile();
+                is_volatile |= expr.is_volatile() || LeaderFunction::is_within(expr);
                 expr.apply(|part| {
                     bytes += NODE_BYTES;
                     if let Expr::Literal(value, _) = part {

@@ -15,11 +15,11 @@ use slipher_common::table::SegmentFile;
 use super::Command;
 use super::moved::origins_table;
 use crate::catalog::{
-    Change, Layout, Moves, Replaced, Rewrite, Segment, SegmentKey, Segments, Table,
+    Change, Layout, LockMode, Moves, Replaced, Rewrite, Segment, SegmentKey, Segments, Table,
     TableDefinition, Transaction,
 };
 use crate::cluster::StdinFeeds;
-use crate::plan::{Planner, Purpose, Target, relation_with_row_ids};
+use crate::plan::{Target, relation_with_row_ids};
 
 /// The tables that statements are rewriting. Upkeep leaves them alone, as whichever of two
 /// rewrites comes second is wasted.
@@ -59,6 +59,29 @@ impl Command {
         Ok(self.scope.names.snapshot.tables.get(&table).cloned())
     }
 
+    /// Rewrites the segments that `choose` picks, in a transaction of its own.
+    pub(super) async fn rewrite_some(
+        &mut self,
+        id: TableId,
+        choose: impl FnOnce(&Table) -> BTreeSet<SegmentKey>,
+        sorts: bool,
+        gives_way: bool,
+    ) -> Result<()> {
+        let _rewriting = self.warehouse.rewriters.enter(id);
+        let Some(table) = self.begin_on(id)? else {
+            return Ok(());
+        };
+        let chosen = choose(&table);
+        if chosen.is_empty() {
+            return Ok(());
+        }
+        self.job.give_way(gives_way);
+        let draft = self.draft_of(&table, &chosen, sorts).await?;
+        self.job.give_way(false);
+        self.transaction.lock(id, LockMode::Update).await?;
+        self.install(draft).await
+    }
+
     /// A draft of the `chosen` segments, in the design that their table has.
     pub(super) async fn draft_of(
         &self,
@@ -93,12 +116,9 @@ impl Command {
                 epoch: self.scope.names.snapshot.epoch,
                 generated: &[],
             };
-            let plan = Planner::new(&self.scope.names.map, query, Purpose::Run).rewrite(
-                scan.plan(),
-                &target,
-                stays,
-                sorts,
-            )?;
+            let plan = self
+                .planner_as(query)
+                .rewrite(scan.plan(), &target, stays, sorts)?;
             let batches = self.start(&plan, StdinFeeds::new()).await?.batches;
             reports = self.complete(batches, layout).await?;
         }
@@ -174,6 +194,10 @@ impl Command {
             added,
             moves: vec![draft.moves],
         }))?;
-        Arc::clone(&self.transaction).commit().await
+        self.warehouse
+            .cluster
+            .commit(Arc::clone(&self.transaction))
+            .await
+            .map(drop)
     }
 }

@@ -2,10 +2,12 @@
 
 use std::sync::Arc;
 
-use datafusion::logical_expr::{ScalarUDF, TableSource};
+use datafusion::logical_expr::TableSource;
 use parking_lot::Mutex;
+use slipher_common::access::Privileges;
 use slipher_common::function::SqlFunction;
-use slipher_common::ids::TableId;
+use slipher_common::ids::{QueryId, TableId};
+use slipher_common::source::Relation;
 use slipher_common::table::Column;
 use slipher_common::text::format;
 use slipher_common::zone::Zone;
@@ -13,23 +15,26 @@ use slipher_common::{Result, SqlError, SqlState};
 use slipher_sql::limits::MAX_VIEW_NESTING;
 use slipher_sql::statement::TableName;
 use slipher_sql::{
-    BoundQuery, Derived, IdentifierCase, Parameters, Settings, bind_query, instant_micros,
-    parse_query,
+    BoundQuery, Derived, LeaderFunction, Parameters, Settings, Transfer, bind_query,
+    instant_micros, parse_query,
 };
 use sqlparser::ast::Query;
 
 use super::Warehouse;
-use super::names::{Names, system_table};
-use crate::catalog::{Binding, Kind, StoredQuery, Table, TableColumn, TableDefinition, Tables};
-use crate::plan::{relation_as, relation_of};
-use crate::system::Viewer;
+use super::names::Names;
+use crate::catalog::{
+    Binding, Kind, Need, Principal, StoredQuery, Table, TableColumn, TableDefinition, Tables,
+};
+use crate::plan::{Storage, relation_as, relation_of};
+use crate::system::{SystemTable, Viewer};
 
 /// Who runs a statement and when: with the catalog, all that binding it depends on.
 #[derive(Clone)]
 pub struct Scope {
     pub names: Names,
     pub warehouse: Arc<Warehouse>,
-    pub user: String,
+    /// The session's, even inside a view.
+    pub user: Arc<Principal>,
     pub database: String,
     pub process_id: i32,
     pub statement_start_micros: i64,
@@ -47,6 +52,8 @@ pub struct Within {
     pub query: Option<Arc<StoredQuery>>,
     /// For a view that is being made, where to note what its names mean.
     pub reads: Option<Arc<Mutex<Vec<Read>>>>,
+    /// Whether it is bound only to list its columns in a system table.
+    pub is_listed: bool,
 }
 
 pub struct Read {
@@ -57,12 +64,7 @@ pub struct Read {
 
 impl StoredQuery {
     pub(super) fn parse(&self) -> Result<Box<Query>> {
-        let case = if self.case_sensitive {
-            IdentifierCase::Kept
-        } else {
-            IdentifierCase::Folded
-        };
-        parse_query(&self.text, case)
+        parse_query(&self.text, self.lexicon)
     }
 }
 
@@ -70,7 +72,7 @@ impl Scope {
     pub fn binder<'a>(&'a self, parameters: Parameters<'a>) -> slipher_sql::Context<'a> {
         slipher_sql::Context {
             catalog: self,
-            user: &self.user,
+            user: &self.user.name,
             database: &self.database,
             process_id: self.process_id,
             statement_start_micros: self.statement_start_micros,
@@ -101,6 +103,8 @@ impl Scope {
         let mut scope = self.clone();
         let parsed = query.parse()?;
         scope.names.search_path.clone_from(&query.search_path);
+        scope.names.rights = Arc::new(self.names.rights.of_owner(view.id.0)?);
+        scope.names.newest_function = Some(query.newest_function);
         scope.within.views.push(view.id);
         (scope.within.query, scope.within.reads) = (Some(query), None);
         Ok((scope, parsed))
@@ -130,8 +134,11 @@ impl Scope {
     /// A table as the last commit up to a time left it.
     pub(super) fn as_of(&self, table: &Table, time: &str) -> Result<Arc<Table>> {
         let (name, committed) = (&table.definition.name, &self.names.committed);
-        if table.definition.kind == Kind::View {
-            return Err(SqlError::unsupported("AS OF on a view"));
+        if !table.definition.kind.has_segments() {
+            return Err(SqlError::unsupported(format_args!(
+                "AS OF on {}",
+                table.definition.kind.with_article()
+            )));
         }
         let micros = instant_micros(&self.plain_binder(), time)?;
         let refusal = |message| SqlError::new(SqlState::InvalidParameterValue, message);
@@ -224,33 +231,58 @@ impl Scope {
         let binding = binding.ok_or_else(|| name.not_found())?;
         let relation = self.names.snapshot.tables.get(&binding.relation);
         let relation = relation.ok_or_else(|| name.not_found())?;
-        self.names.touch(relation);
+        self.names.open(relation, Need::SELECT)?;
         self.source_of(relation, Some(&binding.columns))
+    }
+
+    /// It shows what the session's user may see, even inside another's view.
+    fn system_source(
+        &self,
+        table: SystemTable,
+        database: Option<&str>,
+    ) -> Result<Arc<dyn TableSource>> {
+        let mut scope = self.clone();
+        scope.names.database = self.names.database(database)?.id;
+        scope.names.rights = Arc::new(self.names.rights.of_another(self.user.id)?);
+        // A view that lists the others' columns has none to give while they are being listed.
+        let late_columns = |view: &TableDefinition| {
+            let mut scope = scope.clone();
+            scope.names.touched_table = Arc::default();
+            (!std::mem::replace(&mut scope.within.is_listed, true))
+                .then(|| scope.bind_view(view).ok())
+                .flatten()
+        };
+        let names = &scope.names;
+        let viewer = Viewer {
+            snapshot: &names.snapshot,
+            rights: &names.rights,
+            map: &names.map,
+            cluster: &self.warehouse.cluster,
+            workload: &self.warehouse.workload,
+            locks: &self.warehouse.catalog.locks,
+            database: names.database(None)?,
+            temporary: names.temporary.get().copied(),
+            search_path: names.schemas(&TableName::bare(""))?,
+            settings: &*self.settings,
+            bind_late: &late_columns,
+        };
+        table.source(&viewer, &scope.plain_binder())
     }
 }
 
 impl slipher_sql::Catalog for Scope {
     fn source(&self, name: &TableName, as_of: Option<&str>) -> Result<Arc<dyn TableSource>> {
         let names = &self.names;
-        if let Some(table) = system_table(name) {
-            let viewer = Viewer {
-                snapshot: &names.snapshot,
-                map: &names.map,
-                workload: &self.warehouse.workload,
-                locks: &self.warehouse.catalog.locks,
-                database: names.database(name.database.as_deref())?,
-                temporary: names.temporary.get().copied(),
-                search_path: names.schemas(&TableName::bare(""))?,
-            };
+        if let Some(table) = names.system_table(name) {
             return match as_of {
-                None => table.source(&viewer, &self.plain_binder()),
+                None => self.system_source(table, name.database.as_deref()),
                 Some(_) => Err(SqlError::unsupported("AS OF on a system table")),
             };
         }
         if let Some(binding) = self.binding(name) {
             return self.bound_source(binding, name);
         }
-        let relation = names.relation(name)?;
+        let relation = names.relation(name, Need::SELECT)?;
         match (as_of, &self.within.reads) {
             (None, None) => self.source_of(relation, None),
             (Some(time), None) => self.source_of(&self.as_of(relation, time)?, None),
@@ -267,6 +299,10 @@ impl slipher_sql::Catalog for Scope {
         }
     }
 
+    fn is_system(&self, relation: &Relation) -> bool {
+        matches!(Storage::of(relation), Ok(Storage::Rows(_)))
+    }
+
     fn identity(&self, name: &TableName) -> Option<TableId> {
         if let Some(binding) = self.binding(name) {
             return binding.map(|binding| binding.relation);
@@ -275,7 +311,7 @@ impl slipher_sql::Catalog for Scope {
         if self.within.reads.is_some() && name.schema.is_some() {
             self.source(name, None).ok()?;
         }
-        Some(self.names.relation(name).ok()?.definition.id)
+        Some(self.names.relation(name, Need::NOTHING).ok()?.definition.id)
     }
 
     fn functions(&self, name: &TableName) -> Result<Vec<Arc<SqlFunction>>> {
@@ -297,15 +333,27 @@ impl slipher_sql::Catalog for Scope {
             .collect()
     }
 
-    fn session_function(&self, name: &str) -> Option<ScalarUDF> {
-        self.warehouse.workload.sessions.function(name)
+    fn leader_function(&self, name: &str, arguments: usize) -> Option<LeaderFunction> {
+        super::inquiries::function(self, name, arguments)
     }
 
-    fn last_transfer(&self, function: &str) -> Option<i64> {
+    fn check_call(&self, called: &Arc<SqlFunction>) -> Result<()> {
+        let namesakes = self.names.snapshot.functions.named(&called.name).iter();
+        let need = Need::Every(Privileges::EXECUTE);
+        (namesakes.filter(|function| Arc::ptr_eq(&function.definition, called))).try_for_each(
+            |function| {
+                self.names
+                    .rights
+                    .require(function.id, need, "function", &called.name)
+            },
+        )
+    }
+
+    fn last_transfer(&self, kind: Transfer) -> Option<(QueryId, u64)> {
         self.warehouse
             .workload
             .sessions
-            .last_transfer(self.process_id, function)
+            .last_transfer(self.process_id, kind)
     }
 
     fn current_schema(&self) -> Option<&str> {

@@ -1,9 +1,9 @@
-//! CREATE TABLE: with a list of columns, from a query, or as a clone.
+//! CREATE TABLE: with a list of columns, or from a query.
 
 use std::collections::HashSet;
-use std::sync::Arc;
 
 use datafusion::logical_expr::{Expr, LogicalPlan};
+use slipher_common::access::Privileges;
 use slipher_common::ids::{ColumnId, SequenceId, TableId};
 use slipher_common::source::Relation;
 use slipher_common::types::{ResultColumn, SqlType};
@@ -18,8 +18,8 @@ use super::Command;
 use super::design::{set_distribution, set_sort_key};
 use super::names::TEMPORARY_SCHEMA;
 use crate::catalog::{
-    Change, Distribution, Identity, KeyKind, Schema, SchemaId, SortStyle, TableColumn,
-    TableDefinition, TableWrite,
+    Change, Distribution, Identity, KeyKind, Need, Schema, SchemaId, SortStyle, TableColumn,
+    TableDefinition,
 };
 
 /// What a table takes from another where its statement is silent.
@@ -58,6 +58,7 @@ impl Command {
             return Err(invalid("a temporary relation cannot be given a schema"));
         }
         names.refuse_system_name(name)?;
+        names.database_for(None, Need::Every(Privileges::TEMPORARY))?;
         let id = *names
             .temporary
             .get_or_init(|| SchemaId(self.warehouse.catalog.new_oid()));
@@ -118,7 +119,11 @@ impl Command {
     }
 
     fn add_like(&self, table: &mut TableDefinition, like: &Like) -> Result<Inherited> {
-        let parent = &self.scope.names.relation(&like.parent)?.definition;
+        let parent = &self
+            .scope
+            .names
+            .relation(&like.parent, Need::SELECT)?
+            .definition;
         if parent.columns.is_empty() {
             return Err(SqlError::unsupported("LIKE with a late-binding view"));
         }
@@ -156,59 +161,9 @@ impl Command {
             backup: Some(parent.backup),
         })
     }
-
-    /// Shares the source's files. Each table's deletes are its own.
-    pub(super) async fn clone_table(
-        &mut self,
-        new: &NewTable,
-        source: &TableName,
-        as_of: Option<&str>,
-    ) -> Result<()> {
-        let mut source = Arc::clone(self.scope.names.table(source)?);
-        if let Some(time) = as_of {
-            source = self.scope.as_of(&source, time)?;
-        }
-        let Some(TableDefinition {
-            id, schema, name, ..
-        }) = self.begin_table(new)?
-        else {
-            return Ok(());
-        };
-        let mut clone = TableDefinition {
-            id,
-            schema,
-            name,
-            version: 0,
-            oldest_writable: 0,
-            ..source.definition.clone()
-        };
-        clone
-            .keys
-            .retain(|key| !matches!(key.kind, KeyKind::Foreign { .. }));
-        for identity in clone
-            .columns
-            .iter_mut()
-            .filter_map(|entry| entry.identity.as_mut())
-        {
-            identity.sequence = self
-                .warehouse
-                .catalog
-                .fork_sequence(identity.sequence)
-                .await?;
-        }
-        self.apply(Change::PutTable(clone))?;
-        self.apply(Change::Write(TableWrite {
-            table: id,
-            version: 0,
-            query: self.query,
-            deleted: Vec::new(),
-            added: source.segments.values().cloned().collect(),
-            stats: source.stats.clone(),
-        }))
-    }
 }
 
-fn add_new_column(table: &mut TableDefinition, entry: TableColumn) -> Result<()> {
+pub(super) fn add_new_column(table: &mut TableDefinition, entry: TableColumn) -> Result<()> {
     if table.columns.len() == MAX_COLUMNS {
         return Err(too_many_columns("tables"));
     }

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use datafusion::logical_expr::LogicalPlan;
 use futures::TryStreamExt;
 use serde_json::{Value, json};
 use slipher_common::files::Destination;
@@ -11,20 +12,23 @@ use slipher_common::unload::{TextLayout, TextStyle, UnloadFormat, UnloadSpec, Un
 use slipher_common::{Result, SqlError, SqlState};
 use slipher_optimizer::share_twins;
 use slipher_protocol::{Response, Severity};
+use slipher_sql::Transfer;
 use slipher_sql::statement::{ExistingFiles, ManifestForm, Unload};
 use slipher_transport::membership::RELEASE;
 
 use super::Command;
 use super::copy::check_count;
 use super::tables::renamed;
+use crate::catalog::PrincipalId;
 use crate::cluster::StdinFeeds;
 use crate::plan::Purpose;
-use crate::workload::{Transfer, check_signals};
+use crate::system::type_name;
+use crate::workload::check_signals;
 
 const MANIFEST: &str = "manifest";
 
 impl Command {
-    pub(super) async fn unload(&self, unload: &Unload) -> Result<Response> {
+    pub(super) async fn unload(&mut self, unload: &Unload) -> Result<Response> {
         self.note_transfer(Transfer::Unload, 0);
         let (rows, columns) = self
             .optimize_query(&unload.query, &[])
@@ -34,11 +38,10 @@ impl Command {
         if !unload.partition_by.is_empty() && !location.is_empty() && !location.ends_with('/') {
             location.push('/');
         }
-        let destination = self.warehouse.files.destination(
-            &location,
-            &unload.access,
-            unload.encryption.clone(),
-        )?;
+        let folders =
+            (self.scope.names.rights).files(&self.warehouse.files, PrincipalId::FILE_WRITER);
+        let destination =
+            folders.destination(&location, &unload.access, unload.encryption.clone())?;
         let spec = self.unload_spec(unload, &columns, destination.clone())?;
         let written = Vec::from_iter(spec.written.iter().map(|&position| &columns[position]));
         let existing = destination.list().await?;
@@ -54,18 +57,22 @@ impl Command {
                 .hint("Use another prefix, ALLOWOVERWRITE or CLEANPATH."));
         }
 
-        let (mut planner, rows) = (
-            self.planner(Purpose::Run),
-            share_twins(&rows)?.unwrap_or(rows),
-        );
-        self.run_ahead(&mut planner, &rows).await?;
-        let plan = planner.unload(&rows, spec, unload.query.order_by.is_some())?;
-        let (mut files, mut reports) = (
-            Vec::new(),
-            self.start(&plan, StdinFeeds::new()).await?.batches,
-        );
-        while let Some(batch) = reports.try_next().await? {
-            files.extend(UnloadedFile::from_batch(&batch)?);
+        let (rows, mut attempts) = (share_twins(&rows)?.unwrap_or(rows), 0);
+        let mut files = loop {
+            match self
+                .write_parts(&rows, &spec, unload.query.order_by.is_some())
+                .await
+            {
+                Ok(files) => break files,
+                Err(error) => self.start_over(error, &mut attempts).await?,
+            }
+        };
+        if attempts > 0 {
+            // An earlier attempt may have made parts that this one has not.
+            let mut left = outdated(destination.list().await?, &files, false);
+            let known = HashSet::<_>::from_iter(&existing);
+            left.retain(|name| !known.contains(name) && is_part(name, &spec));
+            destination.remove(&left).await?;
         }
         self.job.leave_slot();
         files.sort_by(|a, b| (a.name.len(), &a.name).cmp(&(b.name.len(), &b.name)));
@@ -86,11 +93,27 @@ impl Command {
         let rows = files.iter().map(|file| file.rows).sum();
         self.note_transfer(Transfer::Unload, rows);
         let message = format!("UNLOAD completed, {rows} record(s) unloaded successfully.");
-        self.notices.send(
-            Severity::Info,
-            SqlError::new(SqlState::SuccessfulCompletion, message),
-        );
+        self.tell(Severity::Info, message);
         Ok(Response::done("UNLOAD"))
+    }
+
+    async fn write_parts(
+        &self,
+        rows: &LogicalPlan,
+        spec: &UnloadSpec,
+        is_ordered: bool,
+    ) -> Result<Vec<UnloadedFile>> {
+        let mut planner = self.planner(Purpose::Run);
+        self.run_ahead(&mut planner, rows).await?;
+        let plan = planner.unload(rows, spec.clone(), is_ordered)?;
+        let (mut files, mut reports) = (
+            Vec::new(),
+            self.start(&plan, StdinFeeds::new()).await?.batches,
+        );
+        while let Some(batch) = reports.try_next().await? {
+            files.extend(UnloadedFile::from_batch(&batch)?);
+        }
+        Ok(files)
     }
 
     fn unload_spec(
@@ -164,6 +187,17 @@ fn outdated(
     existing
 }
 
+/// Whether a file is named as the slices name theirs.
+fn is_part(name: &str, spec: &UnloadSpec) -> bool {
+    let last = name.rsplit_once('/').map_or(name, |(_, last)| last);
+    let stem = last.strip_suffix(&spec.layout.suffix).unwrap_or_default();
+    !stem.is_empty()
+        && stem
+            .replacen("_part_", "", 1)
+            .bytes()
+            .all(|byte| byte.is_ascii_digit())
+}
+
 fn manifest(
     form: ManifestForm,
     destination: &Destination,
@@ -186,8 +220,7 @@ fn manifest(
         return json!({"entries": entries});
     }
     let element = |column: &&ResultColumn| {
-        let name = column.sql_type.to_string();
-        let base = name.split('(').next();
+        let base = type_name(column.sql_type);
         let sql_type = match column.sql_type {
             SqlType::Char(length) | SqlType::Varchar(length) => {
                 json!({"base": base, "max_length": length})

@@ -24,8 +24,8 @@ const LOCK_PATIENCE: Duration = Duration::from_secs(5);
 /// that snapshot's deletes.
 const MAX_KEPT_REWRITES: usize = 32;
 
-pub fn needs_upkeep(table: &Table) -> bool {
-    has_stale_statistics(table) || !choose(table).is_empty()
+pub fn needs_upkeep(table: &Table, slices: u16) -> bool {
+    has_stale_statistics(table) || !choose(table, slices).is_empty()
 }
 
 fn has_stale_statistics(table: &Table) -> bool {
@@ -45,13 +45,14 @@ fn mergeable(runs: &[Run]) -> &[Run] {
     &runs[..count]
 }
 
-fn choose(table: &Table) -> BTreeSet<SegmentKey> {
+fn choose(table: &Table, slices: u16) -> BTreeSet<SegmentKey> {
     let arrangement = table.arrangement();
     let merged = arrangement.runs.iter().flat_map(|runs| mergeable(runs));
     let purged =
         (table.segments.iter()).filter(|(_, it)| it.deleted_rows * STALE_RATIO >= it.file.rows);
     let wanted = (merged.flat_map(|run| &run.keys))
         .chain(&arrangement.outdated)
+        .chain(table.misfits(slices))
         .chain(purged.map(|(key, _)| key));
     let (mut chosen, mut taken) = (BTreeSet::new(), HashMap::new());
     for key in wanted {
@@ -68,7 +69,7 @@ impl Command {
     /// One round. It gives up rather than wait long for a lock.
     pub async fn keep_up(mut self, id: TableId) -> Result<()> {
         if let Some(table) = self.begin_on(id)?.filter(|_| !self.is_in_use(id))
-            && let chosen = choose(&table)
+            && let chosen = choose(&table, self.scope.names.map.slice_count())
             && !chosen.is_empty()
         {
             self.job.give_way(true);

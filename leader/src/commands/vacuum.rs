@@ -8,26 +8,15 @@ use slipher_sql::statement::{Vacuum, VacuumForm};
 
 use super::Command;
 use super::design::expect_rows;
-use crate::catalog::{LockMode, Run, Segment, SegmentKey, Table};
+use crate::catalog::{Run, Segment, SegmentKey, Table};
 
 impl Command {
     pub(super) async fn vacuum(&mut self, vacuum: &Vacuum) -> Result<Response> {
         for table in self.named_or_all(vacuum.table.as_ref())? {
             let id = expect_rows(&table)?.definition.id;
-            let _rewriting = self.warehouse.rewriters.enter(id);
-            let Some(table) = self.begin_on(id)? else {
-                continue;
-            };
-            let chosen = choose(&table, vacuum);
-            if chosen.is_empty() {
-                continue;
-            }
-            self.job.give_way(!vacuum.boost);
             let sorts = vacuum.form != VacuumForm::DeleteOnly;
-            let draft = self.draft_of(&table, &chosen, sorts).await?;
-            self.job.give_way(false);
-            self.transaction.lock(id, LockMode::Update).await?;
-            self.install(draft).await?;
+            self.rewrite_some(id, |table| choose(table, vacuum), sorts, !vacuum.boost)
+                .await?;
         }
         Ok(Response::done("VACUUM"))
     }
@@ -37,7 +26,7 @@ fn choose(table: &Table, &Vacuum { form, percent, .. }: &Vacuum) -> BTreeSet<Seg
     let falls_short = |part: u64, whole: u64| 100 * part < u64::from(percent) * whole;
     let (stored, arrangement) = (table.stored_rows(), table.arrangement());
     let needs_purge = falls_short(table.rows(), stored);
-    let needs_sort = falls_short(stored - table.unsorted_rows(), stored)
+    let needs_sort = falls_short(stored - table.unsorted_rows(&arrangement), stored)
         || (percent == 100 && arrangement.runs.iter().any(|runs| runs.len() > 1));
     let those = |is_chosen: &dyn Fn(&Segment) -> bool| {
         let chosen = table

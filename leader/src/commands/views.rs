@@ -15,7 +15,7 @@ use super::names::{expect_kind, system_table};
 use super::scope::Read;
 use super::tables::{Inherited, add_columns_of, invalid, place};
 use crate::catalog::{
-    Binding, Change, Kind, LockMode, StoredQuery, Table, TableDefinition, Tables,
+    Binding, Change, Freshness, Kind, LockMode, Need, StoredQuery, Table, TableDefinition, Tables,
 };
 use crate::plan::{Purpose, relation_of};
 
@@ -28,6 +28,7 @@ impl Command {
             let Some(old) = namesake.filter(|_| create.or_replace) else {
                 break view;
             };
+            self.scope.names.open(old, Need::OWNERSHIP)?;
             expect_kind(old, Kind::View)?;
             if locked.replace(old.definition.id) == Some(old.definition.id) {
                 break replacement(&old.definition, view)?;
@@ -72,6 +73,7 @@ impl Command {
         &mut self,
         new: &NewTable,
         written: &ViewQuery,
+        is_automatic: bool,
     ) -> Result<()> {
         let Some(mut view) = self.begin_table(new)? else {
             return Ok(());
@@ -86,21 +88,32 @@ impl Command {
         (view.kind, view.query) = (Kind::MaterializedView, Some(Arc::new(query)));
         add_columns_of(&mut view, &bound, &written.column_names)?;
         place(&mut view, new, Inherited::style(DistStyle::Even))?;
+        let seen_changes = self.scope.names.snapshot.changes_beneath(&view);
+        view.freshness = Freshness {
+            is_automatic,
+            seen_changes,
+        };
         self.apply(Change::PutTable(view.clone()))?;
         self.fill_view(view).await
     }
 
     pub(super) async fn refresh_view(&mut self, name: &TableName) -> Result<()> {
-        let view = self.lock(name, |_| LockMode::Exclusive).await?;
+        let view = self
+            .lock(name, Need::OWNERSHIP, |_| LockMode::Exclusive)
+            .await?;
         expect_kind(&view, Kind::MaterializedView)?;
         // The new version conflicts with a REFRESH from a later snapshot.
-        self.apply(Change::PutTable(view.definition.next_version()))?;
+        let mut next = view.definition.next_version();
+        next.freshness.seen_changes = self.scope.names.snapshot.changes_beneath(&next);
+        self.apply(Change::PutTable(next))?;
         self.apply(Change::Clear(view.definition.id))?;
         self.fill_view(view.definition.clone()).await
     }
 
     async fn fill_view(&self, view: TableDefinition) -> Result<()> {
-        let (scope, query) = self.scope.inside(&view)?;
+        let (mut scope, query) = self.scope.inside(&view)?;
+        // Whoever refreshes it, its rows are those that its owner would see.
+        scope.user = Arc::clone(&scope.names.rights.user);
         let table = Arc::new(Table::empty(view, 0));
         let rows = bind_insert(
             &scope.plain_binder(),
@@ -121,8 +134,10 @@ impl Command {
     fn stored(&self, written: &ViewQuery) -> StoredQuery {
         StoredQuery {
             text: written.text.clone(),
-            case_sensitive: written.case_sensitive,
+            lexicon: written.lexicon,
             search_path: self.scope.names.search_path.clone(),
+            newest_function: (self.scope.names.snapshot.functions.iter())
+                .fold(0, |newest, it| it.id.max(newest)),
             tables: Tables::Late {
                 column_names: written.column_names.clone(),
             },

@@ -1,5 +1,6 @@
 //! The course of every write: lock the table, run the writers, and check and record their reports.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use datafusion::logical_expr::LogicalPlan;
@@ -16,7 +17,7 @@ use super::Command;
 use super::names::expect_kind;
 use super::unique::Candidates;
 use crate::catalog::{
-    Change, Deletion, Key, Kind, Layout, LockMode, Segment, Snapshot, Table, TableDefinition,
+    Change, Deletion, Key, Kind, Layout, LockMode, Need, Segment, Snapshot, Table, TableDefinition,
     TableStats, TableWrite, changed_meanwhile,
 };
 use crate::cluster::StdinFeeds;
@@ -57,11 +58,12 @@ impl Command {
     pub(super) async fn lock(
         &mut self,
         name: &TableName,
+        need: Need,
         mode: fn(&TableDefinition) -> LockMode,
     ) -> Result<Arc<Table>> {
         let mut held = None;
         loop {
-            let table = self.scope.names.relation(name)?;
+            let table = self.scope.names.relation(name, need)?;
             let needed = (table.definition.id, mode(&table.definition));
             if held.replace(needed) == Some(needed) {
                 self.check_not_renamed(&table.definition)?;
@@ -96,9 +98,10 @@ impl Command {
     pub(super) async fn lock_table(
         &mut self,
         name: &TableName,
+        need: Need,
         mode: fn(&TableDefinition) -> LockMode,
     ) -> Result<Arc<Table>> {
-        let table = self.lock(name, mode).await?;
+        let table = self.lock(name, need, mode).await?;
         expect_kind(&table, Kind::Table).map(|()| table)
     }
 
@@ -106,12 +109,13 @@ impl Command {
     pub(super) async fn table_to_write(
         &mut self,
         name: &TableName,
+        need: Need,
         mode: fn(&TableDefinition) -> LockMode,
         purpose: Purpose,
     ) -> Result<Arc<Table>> {
         match purpose {
-            Purpose::Explain => self.scope.names.table(name).cloned(),
-            Purpose::Run => self.lock_table(name, mode).await,
+            Purpose::Explain => self.scope.names.table(name, need).cloned(),
+            Purpose::Run => self.lock_table(name, need, mode).await,
         }
     }
 
@@ -144,7 +148,9 @@ impl Command {
         let mut write = self.begin_write(table, planner.estimate_bytes(&rows), changes.generated);
         if rows.schema().fields().len() == 2 {
             // With no row to store, nothing need move after the marking.
-            write.layout = Layout::Even;
+            write.layout = Layout::Even {
+                slices: self.scope.names.map.slice_count(),
+            };
         }
         let latest = write.latest.insert(self.warehouse.catalog.latest());
         let deletes = Deletes {
@@ -218,6 +224,8 @@ impl Command {
         };
         if written.added + written.deleted > 0 {
             self.transaction.apply(Change::Write(change))?;
+            self.job
+                .note_write(definition.id, written.deleted, written.added);
         }
         if written.added > 0 {
             let avoided = write
@@ -230,7 +238,8 @@ impl Command {
         Ok(written)
     }
 
-    /// Checks that every writer has reported, and counts the nodes' copies of a file once.
+    /// Checks that every writer has reported, and counts the nodes' copies of a file once. On `Ok`,
+    /// the files have all their copies, so an open transaction outlives a node too.
     pub(super) async fn complete(
         &self,
         batches: Batches,
@@ -240,19 +249,35 @@ impl Command {
         let reports = batches.iter().map(WriteReport::from_batch);
         let mut reports = reports.collect::<Result<Vec<_>>>()?.concat();
         let map = &self.scope.names.map;
-        let keepers = map.first_slices();
-        let writers: Vec<SliceId> = match layout {
-            Layout::All => keepers.clone(),
-            Layout::Even | Layout::Key { .. } => map.slices(),
+        let first_slices = map.first_slices();
+        let mut writers: Vec<SliceId> = match layout {
+            Layout::All => first_slices.clone(),
+            Layout::Even { .. } | Layout::Key { .. } => map.slices(),
         };
+        writers.sort();
         reports.sort_by_key(|report| report.slice);
         if !reports.iter().map(|report| report.slice).eq(writers) {
             return Err(SqlError::internal("not every slice reported on its write"));
         }
+        let (cluster, mut written) = (&self.warehouse.cluster, BTreeSet::new());
+        for (report, writer) in reports
+            .iter()
+            .filter_map(|it| Some((it, map.server_of(it.slice)?)))
+        {
+            let segments = report
+                .files
+                .iter()
+                .chain(&report.origins)
+                .map(|file| file.id);
+            let files =
+                Vec::from_iter(segments.chain(report.deletes.iter().map(|it| it.bitmap.file)));
+            cluster.note_copies(writer.holder, &files);
+            written.extend(files);
+        }
         let mut copies = Vec::new();
         for report in reports
             .iter_mut()
-            .filter(|report| keepers.contains(&report.slice))
+            .filter(|report| first_slices.contains(&report.slice))
         {
             let files: Vec<_> =
                 (report.files.extract_if(.., |file| file.id.slice.is_none())).collect();
@@ -271,6 +296,7 @@ impl Command {
         }
         reports[0].files.extend(files);
         reports[0].deletes.extend(deletes);
+        cluster.secure(&Vec::from_iter(written)).await?;
         Ok(reports)
     }
 }

@@ -62,7 +62,7 @@ impl Planner<'_> {
     pub(super) fn send_to_owners(&mut self, placed: Placed) -> Result<Placed> {
         let route = Spec::RouteToOwners {
             tokens: self.map.tokens.clone(),
-            keepers: self.map.first_slices(),
+            first_slices: self.map.first_slices(),
         };
         self.shuffle(placed, route, Vec::new())
     }
@@ -140,6 +140,16 @@ impl Planner<'_> {
         Ok(match placed.host {
             Host::Anyone | Host::Merger => placed.exec,
             Host::ComputeNode => self.cut(placed, Exchange::Gather)?.exec,
+        })
+    }
+
+    pub(super) fn bring_to_leader(&mut self, placed: Placed) -> Result<Placed> {
+        let host = placed.host.min(Host::Merger);
+        Ok(Placed {
+            exec: self.deliver(placed)?,
+            location: Location::OnePlace,
+            host,
+            reach: Default::default(),
         })
     }
 

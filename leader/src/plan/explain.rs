@@ -1,4 +1,4 @@
-//! EXPLAIN's steps, in Redshift's words.
+//! The tree of a plan's steps, with their costs and what was measured, for EXPLAIN and the history.
 
 use std::collections::HashMap;
 use std::fmt::Write;
@@ -6,19 +6,18 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use datafusion::common::{Result, internal_datafusion_err};
-use datafusion::logical_expr::{Aggregate, Expr, Join, JoinType, SortExpr};
 use serde::{Deserialize, Serialize};
 use slipher_proto::Profile;
 use slipher_transport::plan::{Spec, SpecExec};
 
-use super::Exec;
-use super::sql_text::sql_text;
-use super::strategy::Strategy;
-use super::usage::{self, PlannedUse, Use};
+use super::usage::Use;
+use super::{Exec, Label};
+use crate::cluster::stages;
 
 /// Costs are only for comparing steps: this much for each row that a step reads or yields.
 const COST_PER_ROW: f64 = 0.01;
 const COST_PER_STORED_ROW: f64 = 0.0025;
+const MAX_RECORDED_DETAIL_CHARS: usize = 120;
 
 pub struct Step {
     id: u32,
@@ -29,125 +28,9 @@ pub struct Step {
     cost: (f64, f64),
     /// The stages whose rows this step receives.
     stages: Range<u32>,
+    /// The one that it runs in, counting from 1. The leader's is 0.
+    stage: u32,
     inputs: Vec<Step>,
-}
-
-#[derive(Default)]
-pub struct Label {
-    title: String,
-    details: Vec<String>,
-    /// For a scan of a table, how many rows it tests.
-    stored_rows: Option<f64>,
-    /// Even when they are zero.
-    shows_moved_bytes: bool,
-    /// Redshift prints the side that is broadcast second.
-    swaps_inputs: bool,
-    usage: Option<PlannedUse>,
-}
-
-impl Label {
-    pub fn new(title: impl Into<String>) -> Self {
-        Self {
-            title: title.into(),
-            ..Self::default()
-        }
-    }
-
-    pub fn network(detail: &str) -> Self {
-        Self {
-            details: vec![detail.to_owned()],
-            shows_moved_bytes: true,
-            ..Self::new("Network")
-        }
-    }
-
-    pub fn send_to_leader() -> Self {
-        Self::network("Send to leader")
-    }
-
-    pub fn aggregate(aggregate: &Aggregate) -> Self {
-        let title = if aggregate.group_expr.is_empty() {
-            "Aggregate"
-        } else {
-            "HashAggregate"
-        };
-        Self {
-            shows_moved_bytes: true,
-            ..Self::new(title)
-        }
-        .exprs("Group Key", ", ", &aggregate.group_expr)
-    }
-
-    pub fn join(join: &Join, strategy: &Strategy) -> Self {
-        let swaps_inputs = *strategy == Strategy::BroadcastProbe;
-        // The probe side is printed first, and so is the "left" one here.
-        let kind = match if swaps_inputs {
-            join.join_type
-        } else {
-            join.join_type.swap()
-        } {
-            JoinType::Inner => "",
-            JoinType::Left => " Left",
-            JoinType::Right => " Right",
-            JoinType::Full => " Full",
-            JoinType::LeftSemi => " IN",
-            JoinType::RightSemi => " Right IN",
-            JoinType::LeftAnti => " NOT IN",
-            JoinType::RightAnti => " Right NOT IN",
-            JoinType::LeftMark => " Mark",
-            JoinType::RightMark => " Right Mark",
-        };
-        let title = match (join.on.is_empty(), kind) {
-            (true, "") => "Nested Loop".to_owned(),
-            (true, _) => format!("Nested Loop{kind} Join"),
-            (false, _) => format!("Hash{kind} Join"),
-        };
-        let equalities: Vec<_> = (join.on.iter())
-            .map(|(build, probe)| probe.clone().eq(build.clone()))
-            .collect();
-        Self {
-            shows_moved_bytes: true,
-            swaps_inputs,
-            usage: usage::of_join(join),
-            ..Self::new(format!("{title} {}", strategy.label()))
-        }
-        .exprs("Hash Cond", " AND ", &equalities)
-        .exprs("Join Filter", " AND ", &join.filter)
-    }
-
-    pub fn with_zones(self, stored_rows: f64) -> Self {
-        Self {
-            stored_rows: Some(stored_rows),
-            ..self
-        }
-    }
-
-    pub fn with_use(self, usage: Option<PlannedUse>) -> Self {
-        Self { usage, ..self }
-    }
-
-    /// Adds a line such as `Filter: a AND b`, unless there are no `exprs`.
-    pub fn exprs<'a>(
-        self,
-        name: &str,
-        separator: &str,
-        exprs: impl IntoIterator<Item = &'a Expr>,
-    ) -> Self {
-        self.list(name, separator, exprs.into_iter().map(sql_text).collect())
-    }
-
-    pub fn sort_key(self, name: &str, key: &[SortExpr]) -> Self {
-        let part = |part: &SortExpr| sql_text(&part.expr) + if part.asc { "" } else { " DESC" };
-        self.list(name, ", ", key.iter().map(part).collect())
-    }
-
-    fn list(mut self, name: &str, separator: &str, items: Vec<String>) -> Self {
-        if !items.is_empty() {
-            self.details
-                .push(format!("{name}: {}", items.join(separator)));
-        }
-        self
-    }
 }
 
 /// Builds the tree of steps from the leaves up.
@@ -216,6 +99,7 @@ impl Explainer {
             row_bytes,
             cost: (first_row_cost + 0.0, input_cost + own_cost),
             stages: std::mem::replace(&mut self.stages, stages)..stages,
+            stage: 0,
             inputs,
         });
         if self.measures {
@@ -225,8 +109,31 @@ impl Explainer {
         }
     }
 
-    pub fn finish(mut self) -> Result<Step> {
-        (self.open.pop()).ok_or_else(|| internal_datafusion_err!("a plan has no step"))
+    /// `whole` is the finished plan, in which the steps' meters show their stages.
+    pub fn finish(mut self, whole: &Exec) -> Result<Step> {
+        let mut last =
+            (self.open.pop()).ok_or_else(|| internal_datafusion_err!("a plan has no step"))?;
+        let (mut stages, mut operators) = (HashMap::new(), vec![(whole, 0)]);
+        while let Some((operator, stage)) = operators.pop() {
+            if let Some(&Spec::Meter { step }) =
+                operator.downcast_ref().map(|it: &SpecExec| &*it.spec)
+            {
+                stages.insert(step, stage);
+            }
+            let beneath = stages::read_by(operator).map_or(stage, |number| number + 1);
+            operators.extend(
+                operator
+                    .children()
+                    .into_iter()
+                    .map(|input| (input, beneath)),
+            );
+        }
+        let mut steps = vec![&mut last];
+        while let Some(step) = steps.pop() {
+            step.stage = stages.get(&step.id).copied().unwrap_or_default();
+            steps.extend(&mut step.inputs);
+        }
+        Ok(last)
     }
 }
 
@@ -234,7 +141,13 @@ impl Explainer {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Summary {
     pub step: u32,
+    /// The step that reads its rows.
+    pub parent: Option<u32>,
+    pub stage: u32,
     pub label: String,
+    /// The beginning of its conditions and keys.
+    pub detail: String,
+    pub moved_bytes: u64,
     pub rows: u64,
     /// By the estimated width of a row.
     pub bytes: u64,
@@ -260,20 +173,30 @@ impl Step {
 
     /// This step and those beneath it, in the order in which they were planned.
     pub fn summaries(&self, profile: &Profile) -> Vec<Summary> {
-        let (mut summaries, mut pending) = (Vec::new(), vec![self]);
-        while let Some(step) = pending.pop() {
-            summaries.push(step.summary(profile));
-            pending.extend(&step.inputs);
+        let (mut summaries, mut pending) = (Vec::new(), vec![(self, None)]);
+        while let Some((step, parent)) = pending.pop() {
+            summaries.push(step.summary(parent, profile));
+            pending.extend(step.inputs.iter().map(|input| (input, Some(step.id))));
         }
         summaries.sort_by_key(|summary| summary.step);
         summaries
     }
 
-    fn summary(&self, profile: &Profile) -> Summary {
+    fn summary(&self, parent: Option<u32>, profile: &Profile) -> Summary {
         let actual = profile.steps.get(&self.id).copied().unwrap_or_default();
         Summary {
             step: self.id,
+            parent,
+            stage: self.stage,
             label: self.label.title.clone(),
+            detail: self
+                .label
+                .details
+                .join("; ")
+                .chars()
+                .take(MAX_RECORDED_DETAIL_CHARS)
+                .collect(),
+            moved_bytes: self.over_stages(&profile.moved_bytes),
             rows: actual.rows,
             bytes: (actual.rows as f64 * self.row_bytes) as u64,
             micros: actual.nanos / 1000,
@@ -334,7 +257,7 @@ impl Step {
                     self.over_stages(&profile.moved_bytes)
                 ));
             }
-            if let spilled @ 1.. = self.summary(profile).spilled_bytes {
+            if let spilled @ 1.. = self.summary(None, profile).spilled_bytes {
                 details.push(format!("Spilled: {spilled} bytes"));
             }
         }

@@ -181,7 +181,7 @@ impl Planner<'_> {
             build = build.then(|exec| Ok(Arc::new(SpecExec::passing_on(exec, spec))))?;
         }
         // A join that rejects its pairs can work through them for minutes, even with no table.
-        if join.on.is_empty() || join.filter.is_some() {
+        if (join.on.is_empty() || join.filter.is_some()) && !self.needs_leader {
             probe.host = Host::ComputeNode;
         }
         let exec = self.join_operator(&shape, by_slice, build.exec, probe.exec)?;

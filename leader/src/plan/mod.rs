@@ -7,8 +7,10 @@
 mod aggregate;
 mod exchange;
 pub mod explain;
+mod external;
 mod join;
 mod key_filters;
+mod label;
 mod location;
 mod lookup;
 mod order;
@@ -37,15 +39,19 @@ use datafusion::physical_plan::limit::LocalLimitExec;
 use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::union::UnionExec;
 use slipher_common::SqlError;
+use slipher_common::files::{FileAccess, InputFile};
 use slipher_common::ids::QueryId;
 use slipher_common::spec::Report;
 use slipher_common::unnest::Unnest;
 use slipher_optimizer::estimate::Estimator;
 use slipher_optimizer::{Shared, SharedId};
+use slipher_sql::LeaderFunction;
 use slipher_transport::plan::{Spec, SpecExec};
 
-use self::explain::{Explainer, Label, Step};
+use self::explain::{Explainer, Step};
+pub use self::external::ExternalScan;
 use self::key_filters::{Reach, Wanted};
+use self::label::Label;
 use self::location::Location;
 pub use self::recursion::Held;
 pub use self::storage::{Storage, relation_as, relation_of, relation_with_row_ids};
@@ -66,12 +72,16 @@ pub struct Plan {
     pub exec: Exec,
     /// The last step, which holds the others.
     pub steps: Arc<Step>,
-    /// The rows of its recursive queries, which must outlive the run.
+    /// The rows that were computed ahead for it, which must outlive the run.
     pub holds: Vec<Hold>,
+    pub reads_external: bool,
 }
 
 pub struct Planner<'a> {
     map: &'a SliceMap,
+    folders: &'a FileAccess,
+    /// The files at each location of the external tables.
+    listings: HashMap<String, Vec<InputFile>>,
     query: QueryId,
     estimator: Estimator,
     explainer: Explainer,
@@ -81,6 +91,8 @@ pub struct Planner<'a> {
     key_filters: u32,
     /// How many joins give up their thread between batches.
     pauses: usize,
+    /// Whether the query calls a function that only the leader can run.
+    needs_leader: bool,
     recursions: HashMap<Held, recursion::Saved>,
     holds: Vec<Hold>,
     /// EXPLAIN shows where shared rows come from only under their first reader.
@@ -131,6 +143,16 @@ fn beneath_renaming(plan: &LogicalPlan) -> &LogicalPlan {
 }
 
 impl Placed {
+    /// A leaf that every slice runs.
+    fn on_slices(exec: Exec) -> Self {
+        Self {
+            exec,
+            location: Location::Scattered,
+            host: Host::ComputeNode,
+            reach: Reach::default(),
+        }
+    }
+
     /// Adds an operator that leaves each row where it is.
     fn then(self, operator: impl FnOnce(Exec) -> Result<Exec>) -> Result<Self> {
         Ok(Self {
@@ -150,9 +172,16 @@ impl Placed {
 }
 
 impl<'a> Planner<'a> {
-    pub fn new(map: &'a SliceMap, query: QueryId, purpose: Purpose) -> Self {
+    pub fn new(
+        map: &'a SliceMap,
+        folders: &'a FileAccess,
+        query: QueryId,
+        purpose: Purpose,
+    ) -> Self {
         Self {
             map,
+            folders,
+            listings: HashMap::new(),
             query,
             estimator: Estimator::default(),
             explainer: Explainer::new(purpose == Purpose::Run),
@@ -161,6 +190,7 @@ impl<'a> Planner<'a> {
             stages: 0,
             key_filters: 0,
             pauses: 0,
+            needs_leader: false,
             recursions: HashMap::new(),
             holds: Vec::new(),
             explained: HashSet::new(),
@@ -169,6 +199,7 @@ impl<'a> Planner<'a> {
 
     /// The batches have the columns of `plan`, but not always their names.
     pub fn query(mut self, plan: &LogicalPlan) -> Result<Plan, SqlError> {
+        self.needs_leader = LeaderFunction::is_in(plan)?;
         let plan = beneath_renaming(plan);
         let mut placed = self.place(plan, Request::default())?;
         if placed.location != Location::OnePlace {
@@ -195,10 +226,12 @@ impl<'a> Planner<'a> {
     }
 
     fn finish(mut self, placed: Placed) -> Result<Plan> {
+        let exec = self.deliver(placed)?;
         Ok(Plan {
-            exec: self.deliver(placed)?,
-            steps: self.explainer.finish()?.into(),
+            steps: self.explainer.finish(&exec)?.into(),
+            exec,
             holds: self.holds,
+            reads_external: !self.listings.is_empty(),
         })
     }
 
@@ -230,6 +263,11 @@ impl<'a> Planner<'a> {
         let input = &*projection.input;
         let request = request.through(&projection.expr, input.schema());
         match input {
+            _ if self.needs_leader && projection.expr.iter().any(LeaderFunction::is_within) => {
+                let placed = self.place(input, Request::default())?;
+                let placed = self.bring_to_leader(placed)?;
+                self.project(placed, &projection.expr, input.schema(), &projection.schema)
+            }
             LogicalPlan::Join(join) => self.join(input, join, &request, Some(projection)),
             _ => {
                 let placed = self.place(input, request)?;

@@ -25,6 +25,13 @@ const LEADER_SORT_ROWS: f64 = 20_000.0;
 /// A sort that keeps only its first rows cannot spill, so it is for no more than this many.
 const MAX_TOP_ROWS: usize = 100_000;
 
+/// A sort key of the columns of `rows` at `positions`, each ascending with its NULLs last.
+pub fn ascending(rows: &LogicalPlan, positions: impl Iterator<Item = usize>) -> Vec<SortExpr> {
+    positions
+        .map(|at| Expr::from(rows.schema().qualified_field(at)).sort(true, false))
+        .collect()
+}
+
 impl Planner<'_> {
     fn sort_each_partition(&self, exec: Exec, ordering: LexOrdering, fetch: Option<usize>) -> Exec {
         let sort = |rows| SortExec::new(ordering, rows).with_preserve_partitioning(true);

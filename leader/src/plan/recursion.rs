@@ -75,10 +75,15 @@ impl Planner<'_> {
         let exec = self.deliver(placed)?;
         let next = Explainer::new(true).after_stages(self.stages);
         let steps = std::mem::replace(&mut self.explainer, next)
-            .finish()?
+            .finish(&exec)?
             .into();
-        let holds = Vec::new();
-        Ok(Plan { exec, steps, holds })
+        let (holds, reads_external) = (Vec::new(), !self.listings.is_empty());
+        Ok(Plan {
+            exec,
+            steps,
+            holds,
+            reads_external,
+        })
     }
 
     pub(super) fn read_rounds(&self, rounds: &Rounds) -> Result<Placed> {

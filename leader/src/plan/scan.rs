@@ -1,26 +1,31 @@
 //! The leaves of a plan: stored tables, system tables, series and literal rows.
 
-use std::any::Any;
 use std::sync::Arc;
 
+use arrow::array::{Int64Array, RecordBatch};
+use arrow::compute::cast;
+use arrow::datatypes::SchemaRef;
 use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{DFSchema, Result, internal_datafusion_err};
 use datafusion::datasource::memory::MemorySourceConfig;
-use datafusion::logical_expr::{EmptyRelation, LogicalPlan, TableScan, Values};
+use datafusion::logical_expr::{EmptyRelation, Expr, LogicalPlan, TableScan, Values};
 use datafusion::physical_plan::empty::EmptyExec;
-use datafusion::physical_plan::filter::FilterExec;
+use datafusion::physical_plan::filter::{FilterExec, batch_filter};
 use datafusion::physical_plan::placeholder_row::PlaceholderRowExec;
 use slipher_common::source::Relation;
 use slipher_common::spec::{KeyFilterUse, ScanSpec};
-use slipher_sql::{Recursion, Rounds, Series};
+use slipher_sql::{LeaderFunction, Recursion, Rounds, Series};
 use slipher_transport::plan::{Spec, SpecExec};
 
 use super::exchange::select;
+use super::external::ExternalScan;
 use super::lookup::DistKey;
 use super::storage::{Reads, Storage, blocks_of};
 use super::usage::{self, PlannedUse};
 use super::{Exec, Host, Label, Location, Placed, Planner, Reach, Request};
 use crate::catalog::Table;
+
+const MAX_LEADER_SERIES: u64 = 100_000;
 
 /// A key filter with this share of a column's values is not worth its cost.
 const USELESS_KEY_SHARE: f64 = 0.9;
@@ -63,7 +68,54 @@ fn on_leader(exec: Exec) -> Placed {
     }
 }
 
+fn in_memory(rows: RecordBatch) -> Result<Placed> {
+    let schema = rows.schema();
+    Ok(on_leader(MemorySourceConfig::try_new_exec(
+        &[vec![rows]],
+        schema,
+        None,
+    )?))
+}
+
 impl Planner<'_> {
+    /// A filter that only the leader can run is run now, so that what it keeps can go to the nodes.
+    fn system_rows(
+        &self,
+        mut rows: RecordBatch,
+        scan: &TableScan,
+        schema: &DFSchema,
+        output: Vec<usize>,
+    ) -> Result<Placed> {
+        let mut scan = scan.clone();
+        if scan.filters.iter().any(LeaderFunction::is_within)
+            && !scan.filters.iter().any(Expr::is_volatile)
+        {
+            for filter in std::mem::take(&mut scan.filters) {
+                rows = batch_filter(&rows, &self.expr(&filter, schema)?)?;
+            }
+        }
+        self.narrow(in_memory(rows)?, &scan, schema, output)
+    }
+
+    /// A node counts, unless the leader must run the query and can hold the numbers.
+    fn series(&self, Series { start, stop, step }: Series, schema: SchemaRef) -> Result<Placed> {
+        if self.needs_leader && start.abs_diff(stop) / step.unsigned_abs() < MAX_LEADER_SERIES {
+            let is_within = |&next: &i64| if step > 0 { next <= stop } else { next >= stop };
+            let numbers = std::iter::successors(Some(start), |last| last.checked_add(step))
+                .take_while(is_within);
+            let numbers = cast(
+                &Int64Array::from_iter_values(numbers),
+                schema.field(0).data_type(),
+            )?;
+            return in_memory(RecordBatch::try_new(schema, vec![numbers])?);
+        }
+        let series = SpecExec::leaf(Spec::Series { start, stop, step }, schema, 1);
+        Ok(Placed {
+            host: Host::ComputeNode,
+            ..on_leader(Arc::new(series))
+        })
+    }
+
     pub(super) fn scan(
         &mut self,
         plan: &LogicalPlan,
@@ -92,29 +144,29 @@ impl Planner<'_> {
                         label.with_zones(rows_read(scan, relation)).with_use(usage),
                     )
                 }
+                Storage::External(table, external) => self.scan_external(
+                    &ExternalScan {
+                        scan,
+                        relation,
+                        table,
+                        external,
+                    },
+                    &schema,
+                    &output,
+                )?,
                 Storage::Blocks(tables) => {
-                    let spec = Spec::Blocks(
-                        tables
-                            .iter()
-                            .map(|table| blocks_of(table, self.map))
-                            .collect(),
-                    );
-                    let blocks = SpecExec::leaf(spec, scan.source.schema(), self.map.partitions);
-                    let placed = Placed {
-                        location: Location::Scattered,
-                        host: Host::ComputeNode,
-                        ..on_leader(Arc::new(blocks))
-                    };
-                    (self.narrow(placed, scan, &schema, output)?, label)
+                    let specs = tables.iter().map(|table| blocks_of(table, self.map));
+                    let blocks = self.listed_by_slices(Spec::Blocks(specs.collect()), scan);
+                    (self.narrow(blocks, scan, &schema, output)?, label)
                 }
-                Storage::Rows(rows) => {
-                    let rows = MemorySourceConfig::try_new_exec(
-                        &[vec![rows.clone()]],
-                        rows.schema(),
-                        None,
-                    )?;
-                    (self.narrow(on_leader(rows), scan, &schema, output)?, label)
+                Storage::Loads => {
+                    let loads = self.listed_by_slices(Spec::Loads, scan);
+                    (self.narrow(loads, scan, &schema, output)?, label)
                 }
+                Storage::Rows(rows) => (
+                    self.system_rows(rows.clone(), scan, &schema, output)?,
+                    label,
+                ),
             }
         } else if let Some(rounds) = Rounds::of(scan) {
             let kind = if Recursion::of(scan).is_some() {
@@ -128,16 +180,9 @@ impl Planner<'_> {
                 label,
             )
         } else {
-            let &Series { start, stop, step } =
-                (scan.source.as_ref() as &dyn Any)
-                    .downcast_ref()
-                    .ok_or_else(|| internal_datafusion_err!("{} has no source", scan.table_name))?;
-            let series =
-                SpecExec::leaf(Spec::Series { start, stop, step }, scan.source.schema(), 1);
-            let placed = Placed {
-                host: Host::ComputeNode,
-                ..on_leader(Arc::new(series))
-            };
+            let series = Series::of(scan)
+                .ok_or_else(|| internal_datafusion_err!("{} has no source", scan.table_name))?;
+            let placed = self.series(*series, scan.source.schema())?;
             let label = Label::new("Function Scan on generate_series");
             (self.narrow(placed, scan, &schema, output)?, label)
         };
@@ -150,8 +195,16 @@ impl Planner<'_> {
         ))
     }
 
+    fn listed_by_slices(&self, spec: Spec, scan: &TableScan) -> Placed {
+        Placed::on_slices(Arc::new(SpecExec::leaf(
+            spec,
+            scan.source.schema(),
+            self.map.partitions,
+        )))
+    }
+
     /// Applies a scan's filters and projection to a source that knows neither.
-    fn narrow(
+    pub(super) fn narrow(
         &self,
         mut placed: Placed,
         scan: &TableScan,
@@ -213,7 +266,10 @@ impl Planner<'_> {
             reads.invert(table);
         }
         let Reads { sources, mut reads } = reads;
-        let key = relation.dist_key.map(|position| DistKey {
+        // Rows that were spread over another number of slices are not where their key says.
+        let dist_key =
+            (relation.dist_key).filter(|_| table.misfits(self.map.slice_count()).next().is_none());
+        let key = dist_key.map(|position| DistKey {
             schema,
             position,
             slice_count: self.map.slice_count(),
@@ -232,7 +288,7 @@ impl Planner<'_> {
         let output_schema = Arc::new(schema.as_arrow().project(output)?);
         let exec = SpecExec::leaf(Spec::Scan(spec), output_schema, self.map.partitions)
             .with_exprs(self.exprs(&scan.filters, &read_schema)?);
-        let dist_key = output.iter().position(|&at| Some(at) == relation.dist_key);
+        let dist_key = output.iter().position(|&at| Some(at) == dist_key);
         let placed = Placed {
             exec: Arc::new(exec),
             location: match dist_key {

@@ -11,8 +11,9 @@ use slipher_common::source::{Relation, RelationColumn};
 use slipher_common::spec::{BlocksSpec, ScanSpec, SegmentRead};
 use slipher_common::stats::ColumnStats;
 use slipher_common::table::{Column, ColumnSource, Constant, schema_of};
+use slipher_common::types::SqlType;
 
-use crate::catalog::{Distribution, StoredColumns, Table, TableColumn};
+use crate::catalog::{Distribution, External, StoredColumns, Table, TableColumn};
 use crate::cluster::SliceMap;
 
 /// What is in [`Relation::storage`].
@@ -22,6 +23,9 @@ pub enum Storage {
     Deleted(Arc<Table>),
     /// The blocks of these tables, which the nodes list.
     Blocks(Vec<Arc<Table>>),
+    /// The loads that are running, which the nodes list.
+    Loads,
+    External(Arc<Table>, Arc<External>),
     /// A system table, made on the leader.
     Rows(RecordBatch),
 }
@@ -55,7 +59,7 @@ pub fn relation_as(table: &Arc<Table>, entries: &[TableColumn]) -> Relation {
             trailing_blanks: stats.trailing_blanks || !entry.backfill.is_null(),
         }
     });
-    Relation {
+    let relation = Relation {
         name: definition.name.clone(),
         columns: columns.collect(),
         rows,
@@ -64,13 +68,32 @@ pub fn relation_as(table: &Arc<Table>, entries: &[TableColumn]) -> Relation {
             Distribution::Auto | Distribution::Even | Distribution::All => None,
         },
         replicated: table.is_replicated(),
+        is_spread: true,
         sort_key: match definition.is_interleaved() {
             true => Vec::new(),
             false => definition.sort_key.iter().map_while(position).collect(),
         },
         schema: schema_of(entries.iter().map(|entry| &entry.column)).into(),
         storage: Arc::new(Storage::Table(Arc::clone(table))),
+    };
+    match &definition.external {
+        Some(external) => as_external(relation, table, external),
+        None => relation,
     }
+}
+
+/// Nothing is known of the files. Unless its owner says otherwise, the table is taken to be large,
+/// so that joins stream it.
+fn as_external(mut relation: Relation, table: &Arc<Table>, external: &Arc<External>) -> Relation {
+    const ROWS: u64 = 100_000_000;
+    const DISTINCT_VALUES: u64 = 1000;
+    relation.rows = external.format.rows().ok().flatten().unwrap_or(ROWS).max(1);
+    for entry in &mut relation.columns {
+        entry.distinct = relation.rows.min(DISTINCT_VALUES) as f64;
+        entry.trailing_blanks = matches!(entry.column.sql_type, SqlType::Varchar(_));
+    }
+    relation.storage = Arc::new(Storage::External(Arc::clone(table), Arc::clone(external)));
+    relation
 }
 
 /// The same, with [`RowId::column`] after the table's own.
@@ -139,7 +162,7 @@ impl Reads {
                 }
             };
             match segment.file.id.slice {
-                Some(slice) => share(&[slice]),
+                Some(slice) => share(&[slice.among(map.slice_count())]),
                 None => teams.iter().for_each(|team| share(team)),
             }
         }

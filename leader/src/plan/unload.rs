@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
-use datafusion::logical_expr::{Expr, LogicalPlan};
+use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::ExecutionPlanProperties;
 use slipher_common::Result;
 use slipher_common::spec::Report;
 use slipher_common::unload::{UnloadSpec, UnloadedFile};
 use slipher_transport::plan::{Spec, SpecExec};
 
+use super::order::ascending;
 use super::{Host, Label, Location, Placed, Plan, Planner, Request};
 
 impl Planner<'_> {
@@ -22,8 +23,8 @@ impl Planner<'_> {
     ) -> Result<Plan> {
         let mut placed = self.place(rows, Request::default())?;
         let partitions = placed.exec.output_partitioning().partition_count();
-        let column = |&at: &usize| Expr::from(rows.schema().qualified_field(at)).sort(true, false);
-        let key = Vec::from_iter(spec.partition_by.iter().filter(|_| !is_ordered).map(column));
+        let partition_by = spec.partition_by.iter().copied();
+        let key = ascending(rows, partition_by.filter(|_| !is_ordered));
         if !spec.layout.is_parallel || placed.location == Location::OnePlace {
             placed = self.sort_all(rows, placed.working(), &key, rows, None)?;
         } else {

@@ -7,8 +7,7 @@ use datafusion::logical_expr::LogicalPlan;
 use slipher_common::unnest::Unnest;
 use slipher_transport::plan::{Spec, SpecExec};
 
-use super::explain::Label;
-use super::{Host, Placed, Planner, Request};
+use super::{Host, Label, Placed, Planner, Request};
 
 impl Planner<'_> {
     pub(super) fn unnest(

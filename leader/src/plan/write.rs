@@ -18,7 +18,8 @@ use slipher_common::table::schema_of;
 use slipher_memory::Holder;
 use slipher_transport::plan::{Spec, SpecExec, Workspace};
 
-use super::{Host, Label, Location, Placed, Plan, Planner, Reach, Request};
+use super::order::ascending;
+use super::{Host, Label, Location, Placed, Plan, Planner, Request};
 use crate::catalog::{Distribution, Layout, TableDefinition};
 
 pub struct Target<'a> {
@@ -63,6 +64,7 @@ impl Planner<'_> {
         let mark = Spec::Mark(MarkSpec {
             repeats: deletes.repeats,
             first_slice: SliceId(0),
+            slice_count: self.map.slice_count(),
         });
         let mut rows = self.send_to_owners(placed)?.then(|exec| {
             let columns: Vec<_> = (2..exec.schema().fields().len()).collect();
@@ -71,7 +73,7 @@ impl Planner<'_> {
         })?;
         rows = with_identities(rows, target)?;
         // Under EVEN, a new version may stay where the old one was.
-        if target.layout != Layout::Even {
+        if !matches!(target.layout, Layout::Even { .. }) {
             rows = self.distribute(rows, target)?;
         }
         let label = Label::network(&format!("Modify {}", target.table.name));
@@ -90,10 +92,7 @@ impl Planner<'_> {
     ) -> Result<Plan, SqlError> {
         let table = target.table;
         let key = table.positions(&table.sort_key).into_iter();
-        let key = key.filter(|_| sorts && !table.is_interleaved());
-        let key = Vec::from_iter(
-            key.map(|at| Expr::from(rows.schema().qualified_field(at)).sort(true, false)),
-        );
+        let key = ascending(rows, key.filter(|_| sorts && !table.is_interleaved()));
         let mut placed = self.place(rows, Request::default())?;
         if target.layout == Layout::All {
             placed = self.sort_all(rows, placed, &key, rows, None)?;
@@ -136,12 +135,7 @@ impl Planner<'_> {
             Arc::clone(loaded.inner()),
             self.map.partitions,
         );
-        let rows = Placed {
-            exec: Arc::new(ProjectionExec::try_new(named, Arc::new(parsed))?),
-            location: Location::Scattered,
-            host: Host::ComputeNode,
-            reach: Reach::default(),
-        };
+        let rows = Placed::on_slices(Arc::new(ProjectionExec::try_new(named, Arc::new(parsed))?));
         let rows = self.distribute(with_identities(rows, target)?, target)?;
         let label = Label::new(format!("Load into {}", target.table.name));
         let rows =
@@ -151,7 +145,7 @@ impl Planner<'_> {
 
     fn distribute(&mut self, rows: Placed, target: &Target) -> Result<Placed> {
         match target.layout {
-            Layout::Even => self.redistribute(rows, Vec::new()),
+            Layout::Even { .. } => self.redistribute(rows, Vec::new()),
             // Through one stream, so that every node sees the same rows in the same order.
             Layout::All => {
                 let rows = self.gather(rows)?;

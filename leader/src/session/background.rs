@@ -12,7 +12,7 @@ use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::settings::{Draft, Settings};
-use crate::catalog::{DatabaseId, SUPERUSER, Table, Transaction, now_micros};
+use crate::catalog::{DatabaseId, PrincipalId, Rights, Table, Transaction, now_micros};
 use crate::commands::{Command, Names, Scope, Warehouse, needs_upkeep};
 
 const TICK: Duration = Duration::from_secs(1);
@@ -28,17 +28,21 @@ enum Finding {
 /// in a burst of writes.
 pub async fn keep_tables(warehouse: Arc<Warehouse>, delay: Duration) {
     warehouse.cluster.ready().await;
-    let mut findings = HashMap::new();
+    let (mut findings, mut slices) = (HashMap::new(), 0);
     loop {
         tokio::time::sleep(TICK).await;
         let mut earlier = std::mem::take(&mut findings);
+        let now = warehouse.catalog.latest().topology.slice_count();
+        if std::mem::replace(&mut slices, now) != now {
+            earlier.clear();
+        }
         for (&id, table) in &warehouse.catalog.latest().tables {
             let finding = match earlier.remove(&id) {
                 Some(Finding::Tidy(seen)) if seen.as_ptr() == Arc::as_ptr(table) => {
                     Finding::Tidy(seen)
                 }
                 Some(due @ Finding::Due(_)) => due,
-                _ if needs_upkeep(table) => Finding::Due(Instant::now() + delay),
+                _ if needs_upkeep(table, slices) => Finding::Due(Instant::now() + delay),
                 _ => Finding::Tidy(Arc::downgrade(table)),
             };
             findings.insert(id, finding);
@@ -51,6 +55,7 @@ pub async fn keep_tables(warehouse: Arc<Warehouse>, delay: Duration) {
                 AbortOnDropHandle::new(tokio::spawn(keep_up(Arc::clone(&warehouse), table)));
             *finding = match round.await.map_err(SqlError::internal).flatten() {
                 Ok(()) => Finding::Tidy(Weak::new()),
+                Err(error) if error.lost.is_some() => Finding::Due(Instant::now() + delay),
                 Err(error) => {
                     tracing::warn!(%table, sqlstate = error.state.code(), "a table's upkeep failed");
                     Finding::Due(Instant::now() + PAUSE_AFTER_FAILURE)
@@ -62,20 +67,23 @@ pub async fn keep_tables(warehouse: Arc<Warehouse>, delay: Duration) {
 
 async fn keep_up(warehouse: Arc<Warehouse>, table: TableId) -> Result<()> {
     let (latest, now) = (warehouse.catalog.latest(), now_micros());
+    let rights = Rights::of(latest.access.clone(), PrincipalId::ADMIN)?;
     // Upkeep looks up no name.
     let scope = Scope {
+        user: Arc::clone(&rights.user),
         names: Names {
             snapshot: Arc::clone(&latest),
             committed: Arc::clone(&latest),
             latest,
+            rights: Arc::new(rights),
             map: warehouse.cluster.slice_map()?,
             database: DatabaseId(0),
             search_path: Vec::new(),
             temporary: Arc::default(),
             touched_table: Arc::default(),
+            newest_function: None,
         },
         warehouse: Arc::clone(&warehouse),
-        user: SUPERUSER.to_owned(),
         database: String::new(),
         process_id: 0,
         statement_start_micros: now,

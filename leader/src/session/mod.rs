@@ -2,40 +2,44 @@
 
 mod background;
 mod cursors;
+mod jobs;
 mod prepared;
+mod protocol;
 mod record;
+mod refresh;
 mod settings;
 mod transaction;
 
 use std::collections::BTreeMap;
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, OnceLock};
-use std::time::Duration;
 
-use async_trait::async_trait;
-use datafusion::common::ScalarValue;
-use slipher_common::text::format::Style;
-use slipher_common::types::{MAX_VARCHAR_BYTES, ResultColumn, SqlType};
-use slipher_common::{Result, SqlState};
-use slipher_protocol::{Description, Login, Notices, Response, Severity, TransactionStatus};
+use slipher_common::Result;
+use slipher_common::access::PrincipalKind;
+use slipher_common::types::{MAX_VARCHAR_BYTES, SqlType};
+use slipher_protocol::{Description, Login, Notices, Response};
 use slipher_sql::statement::Statement;
-use slipher_sql::{Parameters, Parsed, bind_query};
+use slipher_sql::{Parameters, bind_query};
 use tracing::Instrument;
 
 pub use self::background::keep_tables;
+pub use self::jobs::run_copy_jobs;
 use self::prepared::Prepared;
-use self::settings::{Draft, IDLE_TIMEOUT, QUERY_GROUP, SLOT_COUNT, STATEMENT_TIMEOUT, Settings};
+pub use self::refresh::refresh_views;
+use self::settings::{Draft, QUERY_GROUP, RECORD_SYSTEM_QUERIES, SLOT_COUNT, Settings};
 use self::transaction::{Block, OpenTransaction};
-use crate::catalog::{Change, DatabaseId, SchemaId, now_micros};
+use crate::catalog::{Change, DatabaseId, Principal, PrincipalId, Rights, SchemaId, now_micros};
 use crate::commands::{
-    Arguments, Command, Names, Scope, Warehouse, compression_columns, no_such_database,
-    plan_column, text_column, text_rows,
+    Arguments, Command, Names, Scope, Warehouse, compression_columns, definition_column,
+    no_such_database, plan_column, snapshot_columns, text_column, text_rows,
 };
 use crate::workload::{Entry, Presence, recorded_text};
 
 pub struct Session {
     warehouse: Arc<Warehouse>,
     login: Login,
+    /// The one that logged in, as it was then.
+    user: Principal,
     database: DatabaseId,
     /// Holding it keeps the database from being dropped or renamed.
     _presence: Presence,
@@ -50,25 +54,28 @@ pub struct Session {
 }
 
 impl Session {
-    pub fn new(warehouse: Arc<Warehouse>, login: Login, notices: Notices) -> Result<Self> {
-        let database = warehouse
-            .catalog
-            .latest()
+    /// Only a session that has a client is given `max_connections`.
+    pub fn new(
+        warehouse: Arc<Warehouse>,
+        login: Login,
+        notices: Notices,
+        max_connections: Option<usize>,
+    ) -> Result<Self> {
+        let latest = warehouse.catalog.latest();
+        let user = latest.access.named(PrincipalKind::User, &login.user)?;
+        let database = latest
             .database(&login.database)
-            .map(|database| database.id);
-        let database = database.ok_or_else(|| no_such_database(&login.database))?;
-        let mut settings = Settings::default();
-        for (name, value) in &login.parameters {
-            // Drivers send keys of their own, and a refused one must not lock them out.
-            if let Err(refusal) = settings.set(name, Some(value), false)
-                && refusal.state != SqlState::UndefinedObject
-            {
-                notices.send(Severity::Warning, refusal);
-            }
-        }
+            .ok_or_else(|| no_such_database(&login.database))?;
+        let settings = Settings::at_login(&login, user, &notices);
         Ok(Self {
-            database,
-            _presence: warehouse.workload.sessions.enter(&login, database),
+            database: database.id,
+            user: user.clone(),
+            _presence: warehouse.workload.sessions.enter(
+                &login,
+                user,
+                database,
+                max_connections,
+            )?,
             text: String::new(),
             temporary: Arc::default(),
             warehouse,
@@ -81,6 +88,23 @@ impl Session {
         })
     }
 
+    /// Runs one statement for `login`, which has no client, and commits it.
+    async fn run_unattended(
+        warehouse: &Arc<Warehouse>,
+        login: Login,
+        text: &str,
+        statement: &Statement,
+    ) -> Result<()> {
+        let control = login.control.clone();
+        let mut session = Self::new(Arc::clone(warehouse), login, Notices::channel().0, None)?;
+        session.text = recorded_text(text).to_owned();
+        tokio::select! {
+            outcome = session.run(statement, &[]) => drop(outcome?),
+            error = control.interrupted() => return Err(error),
+        }
+        session.commit().await
+    }
+
     fn scope(&self, settings: Arc<Draft>) -> Result<Scope> {
         let latest = self.warehouse.catalog.latest();
         let (snapshot, committed) = match &self.open {
@@ -88,21 +112,30 @@ impl Session {
             None => (Arc::clone(&latest), Arc::clone(&latest)),
         };
         let statement_start_micros = now_micros();
+        let rights = Arc::new(Rights::of(snapshot.access.clone(), self.settings.user)?);
+        if self.settings.user != self.user.id {
+            rights
+                .of_another(self.user.id)?
+                .require_superuser("act as another user")?;
+        }
+        let user = Arc::clone(&rights.user);
         Ok(Scope {
             names: Names {
                 snapshot,
                 committed,
                 latest,
+                rights,
                 map: self.warehouse.cluster.slice_map()?,
                 database: self.database,
-                search_path: self.settings.search_path(&self.login.user)?,
+                search_path: self.settings.search_path(&user.name)?,
                 temporary: Arc::clone(&self.temporary),
                 touched_table: Arc::default(),
+                newest_function: None,
             },
             warehouse: Arc::clone(&self.warehouse),
             within: Default::default(),
             database: self.login.database.clone(),
-            user: self.login.user.clone(),
+            user,
             process_id: self.login.process_id,
             statement_start_micros,
             transaction_start_micros: (self.open.as_ref())
@@ -133,7 +166,11 @@ impl Session {
         let (parameters, columns) = match statement {
             Statement::Query(query) => {
                 let bound = bind_query(&binder, query)?;
-                (bound.parameter_types, Some(bound.columns))
+                return Ok(Description {
+                    parameters: bound.parameter_types,
+                    oid_parameters: bound.oid_parameters,
+                    columns: Some(bound.columns),
+                });
             }
             Statement::Insert(_) | Statement::Modify(_) | Statement::CreateTableAs(_) => {
                 (scope.describe_write(statement, declared)?, None)
@@ -151,11 +188,14 @@ impl Session {
                 unused(),
                 Some(vec![text_column(self.settings.show(name)?.0)]),
             ),
+            Statement::ShowDefinition(_) => (unused(), Some(vec![definition_column()])),
             Statement::AnalyzeCompression(_) => (unused(), Some(compression_columns())),
+            Statement::Operation(it) if it.is_listing() => (unused(), Some(snapshot_columns())),
             _ => (unused(), None),
         };
         Ok(Description {
             parameters,
+            oid_parameters: Vec::new(),
             columns,
         })
     }
@@ -171,6 +211,7 @@ impl Session {
                 self.settings.set(name, value.as_deref(), *local)?;
                 Ok(Response::done("SET"))
             }
+            Statement::Become { user, local } => self.act_as(user.as_deref(), *local),
             Statement::Show { name } => {
                 let (name, value) = self.settings.show(name)?;
                 text_rows(text_column(name), [value])
@@ -193,13 +234,33 @@ impl Session {
                 };
                 self.execute_prepared(execute, arguments, explain).await
             }
-            Statement::Vacuum(_) => {
+            Statement::Vacuum(_) | Statement::Operation(_) if statement.runs_alone().is_some() => {
                 // It has transactions of its own, which must not wait for the session's.
                 self.commit().await?;
                 self.run_command(statement, arguments).await
             }
             statement => self.run_command(statement, arguments).await,
         }
+    }
+
+    /// SET SESSION AUTHORIZATION. What counts is whether the user that logged in is a superuser now.
+    fn act_as(&mut self, name: Option<&str>, local: bool) -> Result<Response> {
+        self.open_transaction();
+        let mut user = self.user.id;
+        if let Some(name) = name {
+            let access = self.scope_to_describe()?.names.rights.access.clone();
+            let rights = Rights::of(access, user)?;
+            if name != rights.user.name {
+                rights.require_superuser("set session authorization")?;
+            }
+            user = rights.access.named(PrincipalKind::User, name)?.id;
+        }
+        self.settings.act_as(user, local);
+        Ok(Response::done("SET"))
+    }
+
+    fn notices(&self) -> Notices {
+        self.notices.at_least(self.settings.least_severity())
     }
 
     /// Runs a statement that works on the warehouse rather than on the session.
@@ -218,7 +279,8 @@ impl Session {
             query,
             transaction: transaction.id(),
             process_id: self.login.process_id,
-            user: self.login.user.clone(),
+            user: scope.user.name.clone(),
+            user_id: scope.user.id,
             database: self.login.database.clone(),
             query_group: recorded_text(self.settings.show(QUERY_GROUP)?.1).to_owned(),
             slot_count: self.settings.number(SLOT_COUNT).unwrap_or(1),
@@ -227,11 +289,14 @@ impl Session {
             start_micros: scope.statement_start_micros,
             ..Entry::default()
         };
-        let recording = warehouse.workload.begin(entry, self.login.control.clone());
+        let mut recording =
+            warehouse
+                .workload
+                .begin(entry, &scope.names.rights, self.login.control.clone());
         let command = Command {
             job: Arc::clone(&recording.job),
             scope,
-            notices: self.notices.clone(),
+            notices: self.notices(),
             warehouse,
             transaction: Arc::clone(&transaction),
             query,
@@ -244,11 +309,16 @@ impl Session {
             .run(statement, arguments)
             .instrument(span.clone())
             .await;
+        recording.is_trivial = matches!(statement, Statement::Query(_))
+            && !touched_table.load(Ordering::Relaxed)
+            && self.settings.show(RECORD_SYSTEM_QUERIES)?.1 == "off";
         let response = record::follow(outcome, recording, span)?;
         match statement {
             Statement::Query(_) => self.settings = draft.settings(),
             Statement::Ddl(ddl) => self.open_transaction().must_commit = ddl.commits(),
-            Statement::Vacuum(_) => self.open_transaction().must_commit = true,
+            Statement::Vacuum(_) | Statement::Operation(_) => {
+                self.open_transaction().must_commit = statement.runs_alone().is_some();
+            }
             _ => {}
         }
         // After LOCK the snapshot stays open, so that more tables can be locked before it is taken.
@@ -256,6 +326,24 @@ impl Session {
             transaction.fix_snapshot();
         }
         Ok(response)
+    }
+}
+
+/// For work on the object with this OID.
+fn unattended(warehouse: &Warehouse, user: PrincipalId, database: &str, object: u32) -> Login {
+    Login {
+        user: warehouse
+            .catalog
+            .latest()
+            .access
+            .name_of(user)
+            .unwrap_or_default()
+            .to_owned(),
+        database: database.to_owned(),
+        parameters: Default::default(),
+        // Clients' ids count up from the other end.
+        process_id: i32::MAX - object.cast_signed(),
+        control: Default::default(),
     }
 }
 
@@ -274,95 +362,5 @@ impl Drop for Session {
                 }
             });
         }
-    }
-}
-
-#[async_trait]
-impl slipher_protocol::Session for Session {
-    type Statement = Parsed;
-
-    fn parse(&mut self, sql: &str) -> Result<Vec<Parsed>> {
-        slipher_sql::parse_script(sql, self.settings.identifier_case())
-    }
-
-    async fn describe(
-        &mut self,
-        parsed: &Parsed,
-        declared: &[Option<SqlType>],
-    ) -> Result<Description> {
-        if self.block == Block::Failed {
-            self.admit(&parsed.statement)?;
-        }
-        let description = self.description(&parsed.statement, declared);
-        description.map_err(|error| parsed.source.locate(error))
-    }
-
-    async fn execute(
-        &mut self,
-        parsed: &Parsed,
-        arguments: Vec<(SqlType, ScalarValue)>,
-    ) -> Result<Response> {
-        self.text = record::text_of(parsed).to_owned();
-        let outcome = self.run(&parsed.statement, &arguments).await;
-        outcome.map_err(|error| parsed.source.locate(error))
-    }
-
-    async fn settle(&mut self) -> Result<()> {
-        self.commit_if_due().await
-    }
-
-    fn cursor_columns(&self, name: &str) -> Option<Vec<ResultColumn>> {
-        Some(self.cursor(name).ok()?.columns.clone())
-    }
-
-    fn is_cancellable(parsed: &Parsed) -> bool {
-        !matches!(parsed.statement, Statement::Commit)
-    }
-
-    fn rows_tag(parsed: &Parsed, rows: usize) -> String {
-        match parsed.statement {
-            Statement::Show { .. } => "SHOW".to_owned(),
-            Statement::Explain { .. } => "EXPLAIN".to_owned(),
-            Statement::Fetch { .. } => format!("FETCH {rows}"),
-            _ => format!("SELECT {rows}"),
-        }
-    }
-
-    async fn sync(&mut self) -> Result<()> {
-        match self.block {
-            Block::Implicit => self.commit().await,
-            Block::Explicit { .. } | Block::Failed => Ok(()),
-        }
-    }
-
-    fn fail(&mut self) {
-        self.roll_back();
-        if self.block != Block::Implicit {
-            self.block = Block::Failed;
-        }
-    }
-
-    fn transaction_status(&self) -> TransactionStatus {
-        match self.block {
-            Block::Implicit => TransactionStatus::Idle,
-            Block::Explicit { .. } => TransactionStatus::Open,
-            Block::Failed => TransactionStatus::Failed,
-        }
-    }
-
-    fn statement_timeout(&self) -> Option<Duration> {
-        self.settings.timeout(STATEMENT_TIMEOUT)
-    }
-
-    fn idle_in_transaction_timeout(&self) -> Option<Duration> {
-        self.settings.timeout(IDLE_TIMEOUT)
-    }
-
-    fn style(&self) -> Style {
-        self.settings.style()
-    }
-
-    fn reported_settings(&self) -> Vec<(&'static str, String)> {
-        self.settings.reported()
     }
 }

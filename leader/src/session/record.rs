@@ -7,7 +7,7 @@ use regex::Regex;
 use slipher_common::Result;
 use slipher_protocol::Response;
 use slipher_sql::Parsed;
-use slipher_sql::statement::Statement;
+use slipher_sql::statement::{Ddl, JobCommand, Statement};
 use slipher_transport::Batches;
 use tracing::Span;
 
@@ -18,30 +18,48 @@ const BEFORE_A_SECRET: &str = r"(?i)(\b(?:credentials|access_key_id|secret_acces
 static SECRETS: LazyLock<Result<Regex, regex::Error>> =
     LazyLock::new(|| Regex::new(BEFORE_A_SECRET));
 
-/// A COPY or an UNLOAD is kept only up to where a secret may follow.
-pub fn text_of(parsed: &Parsed) -> &str {
+/// A statement that names files is kept only up to where a secret may follow, and one about a user
+/// without its passwords.
+pub fn text_of(parsed: &Parsed) -> String {
+    match &parsed.statement {
+        Statement::Access(_) => recorded_text(&parsed.source.text_without_passwords()).to_owned(),
+        _ => before_secrets(parsed).to_owned(),
+    }
+}
+
+fn before_secrets(parsed: &Parsed) -> &str {
+    let names_files = match &parsed.statement {
+        Statement::Copy(_)
+        | Statement::CopyJob(_)
+        | Statement::Unload(_)
+        | Statement::Operation(_) => true,
+        Statement::Ddl(ddl) => {
+            matches!(**ddl, Ddl::CreateExternalTable(_) | Ddl::AlterExternal(..))
+        }
+        _ => false,
+    };
     let text = parsed.source.text();
-    recorded_text(match (&parsed.statement, &*SECRETS) {
-        (Statement::Copy(_) | Statement::Unload(_), Ok(secrets)) => {
+    recorded_text(match &*SECRETS {
+        _ if !names_files => text,
+        Ok(secrets) => {
             let last_kept = secrets
                 .captures(text)
                 .and_then(|found| found.get(1).or(found.get(2)));
             last_kept.map_or(text, |kept| &text[..kept.end()])
         }
-        (secretive @ (Statement::Copy(_) | Statement::Unload(_)), Err(_)) => kind_of(secretive),
-        _ => text,
+        Err(_) => kind_of(&parsed.statement),
     })
 }
 
 pub fn kind_of(statement: &Statement) -> &'static str {
     match statement {
-        Statement::Query(_) => "SELECT",
+        Statement::Query(_) | Statement::CopyOut(..) => "SELECT",
         Statement::Insert(_) => "INSERT",
         Statement::Modify(modify) => modify.verb(),
-        Statement::Copy(_) => "COPY",
+        Statement::Copy(_) | Statement::CopyJob(JobCommand::Run { .. }) => "COPY",
         Statement::Unload(_) => "UNLOAD",
         Statement::CreateTableAs(_) => "CTAS",
-        Statement::Ddl(_) => "DDL",
+        Statement::Ddl(_) | Statement::Access(_) => "DDL",
         _ => "UTILITY",
     }
 }
@@ -52,6 +70,15 @@ pub fn follow(outcome: Result<Response>, recording: Recording, span: Span) -> Re
         Ok(Response::Rows { columns, batches }) => Ok(Response::Rows {
             columns,
             batches: follow_rows(batches, recording, span),
+        }),
+        Ok(Response::CopyOut {
+            columns,
+            batches,
+            layout,
+        }) => Ok(Response::CopyOut {
+            columns,
+            batches: follow_rows(batches, recording, span),
+            layout,
         }),
         Ok(Response::CopyIn {
             columns,
@@ -97,7 +124,8 @@ fn end<T>(recording: Recording, outcome: &Result<T>, span: &Span) {
 
 #[cfg(test)]
 mod tests {
-    use slipher_sql::{IdentifierCase, parse_script};
+    use slipher_common::lexicon::Lexicon;
+    use slipher_sql::parse_script;
 
     #[test]
     fn a_copy_is_cut_before_its_secrets_and_nowhere_else() {
@@ -109,7 +137,7 @@ mod tests {
                 " 'hush' access_key_id 'id'",
             ),
         ] {
-            let script = parse_script(&format!("{kept}{cut}"), IdentifierCase::Folded).unwrap();
+            let script = parse_script(&format!("{kept}{cut}"), Lexicon::default()).unwrap();
             assert_eq!(super::text_of(&script[0]), kept);
         }
     }

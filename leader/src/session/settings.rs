@@ -8,11 +8,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use slipher_common::lexicon::Lexicon;
 use slipher_common::text::format::Style;
 use slipher_common::zone::Zone;
 use slipher_common::{Result, SqlError, SqlState};
-use slipher_sql::IdentifierCase;
 
+use slipher_protocol::{Dialect, Login, Notices, Severity};
+
+use crate::catalog::{Principal, PrincipalId};
 use crate::commands::{ANALYZE_THRESHOLD, RESULT_CACHE, STRICT_UPDATES};
 
 struct Setting {
@@ -27,6 +30,7 @@ enum Accepts {
     Anything,
     /// Spellings of the default, the only behaviour that there is.
     Only(&'static [&'static str]),
+    OneOf(&'static [&'static str]),
     /// Integers.
     Between(i64, i64),
     Percent,
@@ -39,6 +43,7 @@ enum Accepts {
 }
 
 pub const IDLE_TIMEOUT: &str = "idle_in_transaction_session_timeout";
+pub const RECORD_SYSTEM_QUERIES: &str = "record_system_queries";
 pub const QUERY_GROUP: &str = "query_group";
 pub const SLOT_COUNT: &str = "wlm_query_slot_count";
 pub const STATEMENT_TIMEOUT: &str = "statement_timeout";
@@ -51,6 +56,12 @@ const TIME_UNITS: [(&str, i32); 6] = [
     ("d", 86_400_000),
 ];
 const FLOAT_DIGITS: &str = "extra_float_digits";
+const INTERVAL_STYLE: &str = "IntervalStyle";
+const MESSAGE_LEVEL: &str = "client_min_messages";
+/// Amazon's drivers expect Redshift's. PostgreSQL's refuse so old a server, and are told of the one
+/// whose catalog Slipher's is like.
+const POSTGRES_VERSIONS: [(&str, &str); 2] =
+    [("server_version", "9.5.0"), ("server_version_num", "90500")];
 const TIME_ZONE: &str = "TimeZone";
 const OFF: &[&str] = &["off", "false", "no", "0"];
 const ISOLATION_LEVELS: &[&str] = &[
@@ -95,14 +106,31 @@ const SETTINGS: &[Setting] = &[
     reported("server_version", "8.0.2", Accepts::Nothing),
     reported(TIME_ZONE, "UTC", Accepts::Zone),
     setting(ANALYZE_THRESHOLD, "10", Accepts::Percent),
-    setting(IdentifierCase::SETTING, "off", Accepts::Switch),
+    setting(Lexicon::CASE_SETTING, "off", Accepts::Switch),
     setting(RESULT_CACHE, "on", Accepts::Switch),
     setting(STRICT_UPDATES, "off", Accepts::Switch),
     setting(FLOAT_DIGITS, "1", Accepts::Between(-15, 3)),
     setting(IDLE_TIMEOUT, "0", Accepts::Timeout),
+    setting(
+        INTERVAL_STYLE,
+        "postgres",
+        Accepts::OneOf(&["postgres", "iso_8601"]),
+    ),
+    setting("max_identifier_length", "127", Accepts::Nothing),
+    setting("max_index_keys", "32", Accepts::Nothing),
+    setting(
+        MESSAGE_LEVEL,
+        "notice",
+        Accepts::OneOf(&[
+            "debug5", "debug4", "debug3", "debug2", "debug1", "log", "notice", "warning", "error",
+            "fatal", "panic",
+        ]),
+    ),
     setting(QUERY_GROUP, "default", Accepts::Anything),
+    setting(RECORD_SYSTEM_QUERIES, "on", Accepts::Switch),
     setting("search_path", "$user, public", Accepts::Anything),
-    setting("standard_conforming_strings", "off", Accepts::Only(OFF)),
+    setting("server_version_num", "80002", Accepts::Nothing),
+    reported(Lexicon::STRINGS_SETTING, "off", Accepts::Switch),
     setting(STATEMENT_TIMEOUT, "0", Accepts::Timeout),
     setting(SLOT_COUNT, "1", Accepts::Between(1, 50)),
     // As in Redshift, any level may be asked for, and each gives snapshot isolation.
@@ -120,6 +148,11 @@ const SETTINGS: &[Setting] = &[
 
 #[derive(Clone, Default)]
 pub struct Settings {
+    /// The one whose privileges the session has.
+    pub user: PrincipalId,
+    is_for_postgres: bool,
+    /// What the session began with, and RESET restores.
+    initial: Arc<BTreeMap<&'static str, String>>,
     changed: BTreeMap<&'static str, String>,
     /// The user's own, whose names have a dot.
     variables: BTreeMap<String, String>,
@@ -143,6 +176,14 @@ impl Draft {
 impl slipher_sql::Settings for Draft {
     fn get(&self, name: &str) -> Result<String> {
         Ok(self.0.lock().show(name)?.1.to_owned())
+    }
+
+    fn all(&self) -> Vec<(String, String)> {
+        let settings = self.0.lock();
+        let known = SETTINGS
+            .iter()
+            .map(|it| (it.name.to_owned(), settings.value(it).to_owned()));
+        known.chain(settings.variables.clone()).collect()
     }
 
     fn set(&self, name: &str, value: Option<&str>, local: bool) -> Result<()> {
@@ -171,15 +212,67 @@ fn millis_in(text: &str) -> Option<i32> {
         .then_some(millis as i32)
 }
 
+/// The settings in libpq's `options`, such as `-c search_path=sales --statement_timeout=5s`.
+fn command_line(options: &str) -> Vec<(String, String)> {
+    // A backslash keeps a space within its word, and no option holds a NUL.
+    let words = options.replace("\\ ", "\0");
+    let setting = |word: &str| {
+        let (name, value) = word
+            .trim_start_matches("-c")
+            .trim_start_matches("--")
+            .split_once('=')?;
+        Some((name.replace('-', "_"), value.replace('\0', " ")))
+    };
+    words.split_whitespace().filter_map(setting).collect()
+}
+
 impl Settings {
+    /// The user's own, and over them the client's.
+    pub fn at_login(login: &Login, user: &Principal, notices: &Notices) -> Self {
+        let is_for_postgres = Dialect::of(login) == Dialect::Postgres;
+        let mut settings = Self {
+            user: user.id,
+            is_for_postgres,
+            ..Self::default()
+        };
+        if is_for_postgres {
+            settings
+                .changed
+                .extend(POSTGRES_VERSIONS.map(|(name, value)| (name, value.to_owned())));
+        }
+        let options = command_line(login.parameters.get("options").map_or("", String::as_str));
+        let named =
+            (user.account.settings.iter()).chain(options.iter().map(|(name, value)| (name, value)));
+        let keys = login
+            .parameters
+            .iter()
+            .filter(|(name, _)| find(name).is_ok() || name.contains('.'));
+        // Drivers send keys of their own, and a refused one must not lock them out.
+        for (name, value) in named.chain(keys) {
+            if let Err(refusal) = settings.assign(name, Some(value)) {
+                notices.send(Severity::Warning, refusal);
+            }
+        }
+        settings.initial = Arc::new(settings.changed.clone());
+        settings
+    }
+
     /// No value restores the default. A `local` one lasts until [`Self::forget_local`].
     pub fn set(&mut self, name: &str, value: Option<&str>, local: bool) -> Result<()> {
+        self.change(local, |settings| settings.assign(name, value))
+    }
+
+    pub fn act_as(&mut self, user: PrincipalId, local: bool) {
+        self.change(local, |settings| settings.user = user);
+    }
+
+    fn change<T>(&mut self, local: bool, change: impl Fn(&mut Self) -> T) -> T {
         match &mut self.lasting {
             None if local => self.lasting = Some(Box::new(self.clone())),
-            Some(lasting) if !local => lasting.assign(name, value)?,
+            Some(lasting) if !local => _ = change(lasting),
             _ => {}
         }
-        self.assign(name, value)
+        change(self)
     }
 
     pub fn forget_local(&mut self) {
@@ -190,7 +283,7 @@ impl Settings {
 
     fn assign(&mut self, name: &str, value: Option<&str>) -> Result<()> {
         if name == "all" && value.is_none() {
-            self.changed.clear();
+            self.changed.clone_from(&self.initial);
             self.variables.values_mut().for_each(String::clear);
             return Ok(());
         }
@@ -207,12 +300,18 @@ impl Settings {
                 let message = format!("parameter \"{name}\" cannot be changed");
                 return Err(SqlError::new(SqlState::CantChangeRuntimeParam, message));
             }
-            (Accepts::Only(values), Some(value)) if !among(values, value) => {
+            (Accepts::Only(values) | Accepts::OneOf(values), Some(value))
+                if !among(values, value) =>
+            {
                 return Err(SqlError::unsupported(format_args!(
                     "setting {name} to \"{value}\""
                 )));
             }
+            (_, None) if let Some(initial) = self.initial.get(name) => {
+                self.changed.insert(name, initial.clone())
+            }
             (_, None) | (Accepts::Only(_), _) => self.changed.remove(name),
+            (Accepts::OneOf(_), Some(value)) => self.changed.insert(name, value.to_lowercase()),
             (&Accepts::Between(least, most), Some(value)) => {
                 let number = value.parse().ok().filter(|n| (least..=most).contains(n));
                 let number: i64 = number.ok_or_else(|| {
@@ -271,7 +370,12 @@ impl Settings {
     }
 
     pub fn reported(&self) -> Vec<(&'static str, String)> {
-        let settings = SETTINGS.iter().filter(|setting| setting.reported);
+        // Redshift does not report it.
+        let is_left_out =
+            |setting: &Setting| setting.name == Lexicon::STRINGS_SETTING && !self.is_for_postgres;
+        let settings = SETTINGS
+            .iter()
+            .filter(|setting| setting.reported && !is_left_out(setting));
         settings
             .map(|setting| (setting.name, self.value(setting).to_owned()))
             .collect()
@@ -292,6 +396,19 @@ impl Settings {
         Style {
             zone: self.zone(),
             extra_float_digits: digits.unwrap_or(Style::DEFAULT.extra_float_digits),
+            iso_intervals: self
+                .changed
+                .get(INTERVAL_STYLE)
+                .is_some_and(|style| style == "iso_8601"),
+        }
+    }
+
+    /// Of the notices that the client wants.
+    pub fn least_severity(&self) -> Severity {
+        match self.changed.get(MESSAGE_LEVEL).map(String::as_str) {
+            Some("warning") => Severity::Warning,
+            Some("error" | "fatal" | "panic") => Severity::Info,
+            _ => Severity::Notice,
         }
     }
 
@@ -301,18 +418,18 @@ impl Settings {
         zone.map_or(Zone::UTC, |(zone, _)| zone)
     }
 
-    pub fn identifier_case(&self) -> IdentifierCase {
-        IdentifierCase::of_setting(
-            self.changed
-                .get(IdentifierCase::SETTING)
-                .map(String::as_str),
-        )
+    pub fn lexicon(&self) -> Lexicon {
+        (self.changed.iter()).fold(Lexicon::default(), |lexicon, (name, value)| {
+            lexicon.after(name, Some(value))
+        })
     }
 
     pub fn search_path(&self, user: &str) -> Result<Vec<String>> {
+        let keeps_case = self.show(Lexicon::CASE_SETTING)?.1 == "on";
         let schemas = self.show("search_path")?.1.split(',').map(|schema| {
             match schema.trim().trim_matches('"') {
                 "$user" => user.to_owned(),
+                schema if keeps_case => schema.to_owned(),
                 schema => schema.to_lowercase(),
             }
         });

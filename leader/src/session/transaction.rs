@@ -65,8 +65,14 @@ impl Session {
 
     /// A block stays open, and its next statement begins another transaction.
     pub(super) async fn commit(&mut self) -> Result<()> {
-        if let Some(open) = &self.open {
-            Arc::clone(&open.catalog).commit().await?;
+        if let Some(open) = &self.open
+            && let Some(shortfall) = self
+                .warehouse
+                .cluster
+                .commit(Arc::clone(&open.catalog))
+                .await?
+        {
+            self.notices().send(Severity::Warning, shortfall);
         }
         self.open = None;
         self.settings.forget_local();
@@ -86,7 +92,7 @@ impl Session {
             )
             .detail("A ROLLBACK undoes only what follows.")
             .hint("Use DELETE to remove rows inside a transaction.");
-            self.notices.send(Severity::Notice, notice);
+            self.notices().send(Severity::Notice, notice);
         }
         Ok(())
     }
@@ -127,7 +133,7 @@ impl Session {
     }
 
     fn warn(&self, state: SqlState, message: &str) {
-        self.notices
+        self.notices()
             .send(Severity::Warning, SqlError::new(state, message));
     }
 }

@@ -7,15 +7,14 @@ use slipher_transport::membership::RELEASE;
 use super::Viewer;
 use super::values::{Values, bigints, booleans, integers, names, remarks, texts, timestamps};
 use crate::catalog::LockMode;
-use crate::workload::{Entry, Status};
+use crate::plan::usage::Use;
+use crate::workload::{Attendee, Entry, Status};
 
-/// The first user's in Redshift, where lower ones are the system's own.
-const SUPERUSER_ID: u32 = 100;
 /// How many statements `stv_recents` shows after they have ended.
 const RECENTS: usize = 100;
 
-pub(super) fn user_ids(name: &'static str, rows: usize) -> Values {
-    integers(name, std::iter::repeat_n(SUPERUSER_ID, rows))
+pub(super) fn user_ids<'a>(name: &'static str, entries: impl Iterator<Item = &'a Entry>) -> Values {
+    integers(name, entries.map(|entry| entry.user_id.0))
 }
 
 pub(super) fn process_ids(name: &'static str, ids: impl Iterator<Item = i32>) -> Values {
@@ -44,11 +43,11 @@ fn elapsed(entry: &Entry) -> i64 {
 
 /// Those that have ended, without DDL and utility statements.
 pub fn stl_query(viewer: &Viewer) -> Result<Vec<Values>> {
-    let mut entries = viewer.workload.statements(usize::MAX)?;
+    let mut entries = viewer.statements(usize::MAX)?;
     entries.retain(|it| it.end_micros.is_some() && !matches!(&*it.kind, "DDL" | "UTILITY"));
     let all = || entries.iter();
     Ok(vec![
-        user_ids("userid", entries.len()),
+        user_ids("userid", all()),
         query_ids("query", all()),
         remarks("label", all().map(|it| Some(&*it.query_group))),
         bigints("xid", all().map(|it| it.transaction)),
@@ -67,7 +66,7 @@ pub fn stl_query(viewer: &Viewer) -> Result<Vec<Values>> {
 }
 
 pub fn sys_query_history(viewer: &Viewer) -> Result<Vec<Values>> {
-    let entries = viewer.workload.statements(usize::MAX)?;
+    let entries = viewer.statements(usize::MAX)?;
     let all = || entries.iter();
     let status = |entry: &Entry| match entry.status {
         Status::Planning => "planning",
@@ -79,7 +78,7 @@ pub fn sys_query_history(viewer: &Viewer) -> Result<Vec<Values>> {
         Status::Canceled => "canceled",
     };
     Ok(vec![
-        user_ids("user_id", entries.len()),
+        user_ids("user_id", all()),
         query_ids("query_id", all()),
         remarks("query_label", all().map(|it| Some(&*it.query_group))),
         bigints("transaction_id", all().map(|it| it.transaction)),
@@ -106,7 +105,7 @@ pub fn sys_query_history(viewer: &Viewer) -> Result<Vec<Values>> {
 
 /// A row for each step of EXPLAIN. `stm` counts the plans that the statement ran.
 pub fn svl_query_summary(viewer: &Viewer) -> Result<Vec<Values>> {
-    let entries = viewer.workload.statements(usize::MAX)?;
+    let entries = viewer.statements(usize::MAX)?;
     let plans = (entries.iter())
         .flat_map(|entry| (0_u32..).zip(&entry.plans).map(move |plan| (entry, plan)));
     let rows =
@@ -114,10 +113,10 @@ pub fn svl_query_summary(viewer: &Viewer) -> Result<Vec<Values>> {
     let rows = Vec::from_iter(rows);
     let steps = || rows.iter().map(|row| row.2);
     Ok(vec![
-        user_ids("userid", rows.len()),
+        user_ids("userid", rows.iter().map(|row| row.0)),
         query_ids("query", rows.iter().map(|row| row.0)),
         integers("stm", rows.iter().map(|row| row.1)),
-        integers("seg", steps().map(|_| 0_u32)),
+        integers("seg", steps().map(|step| step.stage)),
         integers("step", steps().map(|step| step.step)),
         bigints("maxtime", steps().map(|step| step.micros)),
         bigints("rows", steps().map(|step| step.rows)),
@@ -127,14 +126,63 @@ pub fn svl_query_summary(viewer: &Viewer) -> Result<Vec<Values>> {
         bigints("workmem", steps().map(|step| step.peak_bytes)),
         flags("is_rrscan", steps().map(|step| step.skips_zones)),
         bigints("spilled_bytes", steps().map(|step| step.spilled_bytes)),
+        bigints("moved_bytes", steps().map(|step| step.moved_bytes)),
+        integers("parent_step", steps().map(|step| step.parent)),
+        remarks("detail", steps().map(|step| Some(&*step.detail))),
     ])
 }
 
+/// A row for each delete from a stored table or insert into one, in the statements that succeeded,
+/// and for each scan that has a [`Use`]: a filtered one of a large table. The times are the statement's.
+pub fn sys_query_detail(viewer: &Viewer) -> Result<Vec<Values>> {
+    let entries = viewer.statements(usize::MAX)?;
+    let mut steps = Vec::new();
+    for entry in entries
+        .iter()
+        .filter(|entry| entry.status == Status::Success)
+    {
+        for step in entry.plans.iter().flatten() {
+            if let Some(Use::Scan(scan)) = &step.usage {
+                steps.push((entry, "scan", scan.table, step.rows));
+            }
+        }
+        for &(table, counts) in &entry.writes {
+            let kinds = ["delete", "insert"]
+                .into_iter()
+                .zip(counts)
+                .filter(|(_, rows)| *rows > 0);
+            steps.extend(kinds.map(|(kind, rows)| (entry, kind, table, rows)));
+        }
+    }
+    let all = || steps.iter().map(|step| step.0);
+    let tables = steps
+        .iter()
+        .map(|step| Some(&viewer.snapshot.tables.get(&step.2)?.definition.name));
+    Ok(vec![
+        user_ids("user_id", all()),
+        query_ids("query_id", all()),
+        names("step_name", steps.iter().map(|step| step.1)),
+        integers("table_id", steps.iter().map(|step| step.2.0)),
+        remarks("table_name", tables),
+        timestamps("start_time", all().map(|it| it.start_micros)),
+        timestamps("end_time", all().map(|it| it.end_micros)),
+        bigints("output_rows", steps.iter().map(|step| step.3)),
+    ])
+}
+
+pub fn settings(viewer: &Viewer) -> Vec<Values> {
+    let all = viewer.settings.all();
+    vec![
+        names("name", all.iter().map(|it| &it.0)),
+        remarks("setting", all.iter().map(|it| Some(&it.1))),
+    ]
+}
+
 pub fn stv_recents(viewer: &Viewer) -> Result<Vec<Values>> {
-    let entries = viewer.workload.statements(RECENTS)?;
+    let entries = viewer.statements(RECENTS)?;
     let all = || entries.iter();
     Ok(vec![
-        user_ids("userid", entries.len()),
+        user_ids("userid", all()),
         names(
             "status",
             all().map(|it| it.end_micros.map_or("Running", |_| "Done")),
@@ -149,7 +197,7 @@ pub fn stv_recents(viewer: &Viewer) -> Result<Vec<Values>> {
 }
 
 pub fn stv_wlm_query_state(viewer: &Viewer) -> Vec<Values> {
-    let mut entries = viewer.workload.running();
+    let mut entries = viewer.visible(viewer.workload.running());
     entries.retain(|it| it.service_class.is_some());
     let all = || entries.iter();
     let state = |entry: &Entry| match entry.status {
@@ -171,14 +219,23 @@ pub fn stv_wlm_query_state(viewer: &Viewer) -> Vec<Values> {
 }
 
 pub fn stv_sessions(viewer: &Viewer) -> Vec<Values> {
-    let sessions = viewer.workload.sessions.all();
+    let mut sessions = viewer.workload.sessions.all();
+    sessions.retain(|it| viewer.rights.sees_activity_of(it.user));
+    let account = |it: &Attendee| Some(&viewer.rights.access.principals.get(&it.user)?.account);
     let all = || sessions.iter();
     vec![
         timestamps("starttime", all().map(|it| it.start_micros)),
         process_ids("process", all().map(|it| it.login.process_id)),
         names("user_name", all().map(|it| &*it.login.user)),
         names("db_name", all().map(|it| &*it.login.database)),
-        integers("timeout_sec", all().map(|_| 0_u32)),
+        integers(
+            "timeout_sec",
+            all().map(|it| {
+                account(it)
+                    .and_then(|it| it.session_timeout_seconds)
+                    .unwrap_or(0)
+            }),
+        ),
     ]
 }
 

@@ -50,7 +50,7 @@ struct Advisor<'a> {
 
 pub fn recommendations(viewer: &Viewer) -> Result<Vec<Values>> {
     let (mut joins, mut scans) = (Joins::new(), HashMap::<_, Vec<_>>::new());
-    let entries = viewer.workload.statements(usize::MAX)?.into_iter();
+    let entries = viewer.statements(usize::MAX)?.into_iter();
     for usage in entries
         .flat_map(|entry| entry.plans)
         .flatten()

@@ -34,11 +34,20 @@ pub(super) fn over_blocks(
     let tables = tables.iter().map(|(_, table)| Arc::clone(table));
     blocks.storage = Arc::new(Storage::Blocks(tables.collect()));
     let known = Arc::new(assemble("catalog", known)?);
-    let bound = bind_over(
+    derived(
         binder,
         sql,
         &[("blocks", Arc::new(blocks)), ("known", known)],
-    )?;
+    )
+}
+
+/// A system table that is a query over `sources`.
+pub(super) fn derived(
+    binder: &Context,
+    sql: &str,
+    sources: &[(&str, Arc<dyn TableSource>)],
+) -> Result<Arc<dyn TableSource>> {
+    let bound = bind_over(binder, sql, sources)?;
     let names = Vec::from_iter(bound.columns.iter().map(|column| column.name.clone()));
     Ok(Arc::new(Derived::new(bound, names)))
 }
@@ -47,7 +56,7 @@ fn of_all_tables(viewer: &Viewer, binder: &Context, columns: &str) -> Result<Arc
     let tables = Vec::from_iter(
         viewer
             .all_relations()
-            .filter(|(_, table)| !table.segments.is_empty()),
+            .filter(|(_, table)| !table.segments.is_empty() && viewer.may_read(table)),
     );
     let all = || tables.iter();
     let known = vec![

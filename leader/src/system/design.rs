@@ -10,7 +10,9 @@ use slipher_sql::Context;
 
 use super::blocks::{COLUMN_BYTES, over_blocks};
 use super::storage::shares_of;
-use super::values::{Values, bigints, booleans, integers, names, ratios, remarks, timestamps};
+use super::values::{
+    Values, bigints, booleans, integers, names, ratios, remarks, signed, timestamps,
+};
 use super::{Listed, Viewer};
 use crate::catalog::{Distribution, Kind, Schema, SortStyle, Table, TableColumn, TableDefinition};
 
@@ -35,34 +37,19 @@ pub(super) fn columns_of<'a>(relations: &[Listed<'a>]) -> Vec<ListedColumn<'a>> 
 }
 
 pub(super) fn encoding_name(entry: &TableColumn) -> &'static str {
-    match entry.encoding {
-        None => "auto",
-        Some(ColumnEncoding::Raw) => "none",
-        Some(named) => named.name(),
-    }
+    ColumnEncoding::catalog_name(entry.encoding)
 }
 
 pub fn pg_table_def(viewer: &Viewer) -> Vec<Values> {
     let mut relations = viewer.relations();
-    relations.retain(|(schema, _)| viewer.search_path.contains(&schema.id));
+    relations
+        .retain(|(schema, _)| viewer.search_path.contains(&schema.id) && schema.external.is_none());
     let columns = columns_of(&relations);
     let all = || columns.iter();
     let types = Vec::from_iter(all().map(|it| it.entry.column.sql_type.to_string()));
     let encoding = |it: &ListedColumn| match it.table.kind {
-        Kind::View => "none",
+        Kind::View | Kind::External => "none",
         Kind::Table | Kind::MaterializedView => encoding_name(it.entry),
-    };
-    // The places of an interleaved key alternate in sign.
-    let sort_place = |it: &ListedColumn| {
-        let mut places = (1_i32..).zip(&it.table.sort_key);
-        let place = places
-            .find(|(_, id)| **id == it.entry.column.id)
-            .map_or(0, |(place, _)| place);
-        if it.table.is_interleaved() && place % 2 == 1 {
-            -place
-        } else {
-            place
-        }
     };
     vec![
         names("schemaname", all().map(|it| &*it.schema.name)),
@@ -74,7 +61,10 @@ pub fn pg_table_def(viewer: &Viewer) -> Vec<Values> {
             "distkey",
             all().map(|it| it.table.distribution == Distribution::Key(it.entry.column.id)),
         ),
-        integers("sortkey", all().map(|it| sort_place(it).cast_unsigned())),
+        signed(
+            "sortkey",
+            all().map(|it| it.table.place_in_sort_key(it.entry.column.id)),
+        ),
         booleans("notnull", all().map(|it| it.entry.column.not_null)),
     ]
 }
@@ -129,7 +119,10 @@ pub fn svv_table_info(viewer: &Viewer, binder: &Context) -> Result<Arc<dyn Table
     let leading = |table: &TableDefinition| table.position(*table.sort_key.first()?);
     let unsorted = |table: &Table| match table.definition.sort_key[..] {
         [] => (0, 0),
-        _ => (100 * table.unsorted_rows(), table.stored_rows()),
+        _ => (
+            100 * table.unsorted_rows(&table.arrangement()),
+            table.stored_rows(),
+        ),
     };
     // An empty slice counts as one with a hundredth of the fullest's rows.
     let skew = |table: &Table| match (

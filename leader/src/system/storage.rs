@@ -5,7 +5,7 @@ use slipher_common::types::SqlType;
 
 use super::Viewer;
 use super::values::{Values, bigints, integers, names, texts};
-use crate::catalog::{Distribution, Kind, Table};
+use crate::catalog::{Distribution, Table};
 use crate::cluster::SliceMap;
 
 pub fn stv_slices(Viewer { map, .. }: &Viewer) -> Vec<Values> {
@@ -46,7 +46,7 @@ pub(super) fn shares_of<'a>(table: &'a Table, map: &SliceMap) -> Vec<Share<'a>> 
         has_deletes: false,
     };
     let mut shares = Vec::from_iter(map.slices().into_iter().map(empty));
-    let (keepers, unsorted) = (map.first_slices(), table.arrangement().unsorted);
+    let (first_slices, unsorted) = (map.first_slices(), table.arrangement().unsorted);
     for (key, segment) in &table.segments {
         let is_sorted = !table.definition.sort_key.is_empty() && !unsorted.contains(key);
         for slice in segment
@@ -54,9 +54,9 @@ pub(super) fn shares_of<'a>(table: &'a Table, map: &SliceMap) -> Vec<Share<'a>> 
             .id
             .slice
             .as_ref()
-            .map_or(&keepers[..], std::slice::from_ref)
+            .map_or(&first_slices[..], std::slice::from_ref)
         {
-            let share = &mut shares[usize::from(slice.0)];
+            let share = &mut shares[usize::from(slice.among(map.slice_count()).0)];
             share.rows += segment.file.rows;
             share.sorted_rows += if is_sorted { segment.file.rows } else { 0 };
             share.blocks += u64::from(segment.file.blocks);
@@ -66,11 +66,12 @@ pub(super) fn shares_of<'a>(table: &'a Table, map: &SliceMap) -> Vec<Share<'a>> 
     shares
 }
 
-pub fn stv_tbl_perm(Viewer { snapshot, map, .. }: &Viewer) -> Vec<Values> {
+pub fn stv_tbl_perm(viewer: &Viewer) -> Vec<Values> {
+    let Viewer { snapshot, map, .. } = viewer;
     let tables = snapshot
         .tables
         .values()
-        .filter(|table| table.definition.kind != Kind::View);
+        .filter(|table| table.definition.kind.has_segments() && viewer.may_read(table));
     let shares = Vec::from_iter(tables.flat_map(|table| shares_of(table, map)));
     let shares = || shares.iter();
     let schema = |share: &Share| snapshot.schemas.get(&share.table.definition.schema);
@@ -101,7 +102,7 @@ pub fn stv_tbl_perm(Viewer { snapshot, map, .. }: &Viewer) -> Vec<Values> {
     ]
 }
 
-fn dist_style_code(table: &Table) -> u32 {
+pub(super) fn dist_style_code(table: &Table) -> u32 {
     match table.definition.distribution {
         Distribution::Even => 0,
         Distribution::Key(_) => 1,

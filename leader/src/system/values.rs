@@ -33,6 +33,10 @@ pub fn integers(name: &'static str, values: impl Iterator<Item: Into<Option<u32>
     }
 }
 
+pub fn signed(name: &'static str, values: impl Iterator<Item: Into<i32>>) -> Values {
+    integers(name, values.map(|value| value.into().cast_unsigned()))
+}
+
 pub fn bigints(name: &'static str, values: impl Iterator<Item = u64>) -> Values {
     optional_bigints(name, values.map(Some))
 }
@@ -82,10 +86,10 @@ pub fn booleans(name: &'static str, values: impl Iterator<Item = bool>) -> Value
     }
 }
 
-pub fn texts<'a>(
+pub fn texts(
     name: &'static str,
     sql_type: SqlType,
-    values: impl Iterator<Item = Option<&'a str>>,
+    values: impl Iterator<Item = Option<impl AsRef<str>>>,
 ) -> Values {
     let array = Arc::new(StringViewArray::from_iter(values));
     Values {
@@ -95,7 +99,7 @@ pub fn texts<'a>(
     }
 }
 
-pub fn names<'a>(name: &'static str, values: impl Iterator<Item = &'a str>) -> Values {
+pub fn names(name: &'static str, values: impl Iterator<Item: AsRef<str>>) -> Values {
     texts(
         name,
         SqlType::Varchar(MAX_IDENTIFIER_BYTES as u32),
@@ -103,8 +107,15 @@ pub fn names<'a>(name: &'static str, values: impl Iterator<Item = &'a str>) -> V
     )
 }
 
-pub fn remarks<'a>(name: &'static str, values: impl Iterator<Item = Option<&'a str>>) -> Values {
+pub fn remarks(
+    name: &'static str,
+    values: impl Iterator<Item = Option<impl AsRef<str>>>,
+) -> Values {
     texts(name, SqlType::Varchar(MAX_VARCHAR_BYTES), values)
+}
+
+pub fn written(name: &'static str, values: impl Iterator<Item: ToString>) -> Values {
+    remarks(name, values.map(|value| Some(value.to_string())))
 }
 
 pub fn assemble(name: &str, values: Vec<Values>) -> Result<Relation> {
@@ -133,6 +144,7 @@ pub fn assemble(name: &str, values: Vec<Values>) -> Result<Relation> {
         columns,
         rows: rows.num_rows() as u64,
         dist_key: None,
+        is_spread: false,
         replicated: false,
         sort_key: Vec::new(),
         schema,

@@ -6,6 +6,7 @@ use std::time::Duration;
 use regex::{RegexSet, RegexSetBuilder};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
+use slipher_common::access::PrincipalKind;
 use slipher_common::{Result, SqlError, SqlState};
 
 const DEFAULT_SLOTS: u32 = 5;
@@ -22,6 +23,8 @@ pub struct WlmConfig {
 #[derive(Clone, Debug)]
 pub(super) struct QueueConfig {
     pub users: RegexSet,
+    pub groups: RegexSet,
+    pub roles: RegexSet,
     pub query_groups: RegexSet,
     pub slots: u32,
     pub memory_percent: u32,
@@ -36,6 +39,10 @@ struct WrittenQueue {
     _name: String,
     user: Vec<String>,
     user_wild_card: u8,
+    user_group: Vec<String>,
+    user_group_wild_card: u8,
+    user_role: Vec<String>,
+    user_role_wild_card: u8,
     query_group: Vec<String>,
     query_group_wild_card: u8,
     query_concurrency: Option<u32>,
@@ -48,10 +55,20 @@ impl QueueConfig {
     pub fn with_slots(slots: u32) -> Self {
         Self {
             users: RegexSet::empty(),
+            groups: RegexSet::empty(),
+            roles: RegexSet::empty(),
             query_groups: RegexSet::empty(),
             slots,
             memory_percent: 100,
             max_execution_time: None,
+        }
+    }
+
+    pub fn named(&self, kind: PrincipalKind) -> &RegexSet {
+        match kind {
+            PrincipalKind::User => &self.users,
+            PrincipalKind::Group => &self.groups,
+            PrincipalKind::Role => &self.roles,
         }
     }
 }
@@ -101,10 +118,6 @@ fn drop_features_that_are_off(queue: &mut Map<String, Value>) -> Result<()> {
         ("concurrency_scaling", json!("off")),
         ("queue_type", json!("manual")),
         ("rules", json!([])),
-        ("user_group", json!([])),
-        ("user_group_wild_card", json!(0)),
-        ("user_role", json!([])),
-        ("user_role_wild_card", json!(0)),
     ];
     for (key, off) in features {
         if queue.remove(key).is_some_and(|value| value != off) {
@@ -121,8 +134,17 @@ fn queues_of(written: Vec<WrittenQueue>) -> Result<Vec<QueueConfig>> {
         &format!("there must be from 1 to {MAX_QUEUES} queues"),
     )?;
     require(
-        (written.last()).is_some_and(|last| last.user.is_empty() && last.query_group.is_empty()),
-        "the last queue is the default one, and can name no user or query_group",
+        (written.last()).is_some_and(|last| {
+            [
+                &last.user,
+                &last.user_group,
+                &last.user_role,
+                &last.query_group,
+            ]
+            .iter()
+            .all(|names| names.is_empty())
+        }),
+        "the last queue is the default one, and can name no user, group, role or query_group",
     )?;
     let slots = |queue: &WrittenQueue| queue.query_concurrency.unwrap_or(DEFAULT_SLOTS);
     let all_slots = || written.iter().map(slots).map(u64::from);
@@ -141,6 +163,8 @@ fn queues_of(written: Vec<WrittenQueue>) -> Result<Vec<QueueConfig>> {
         let millis = Some(queue.max_execution_time).filter(|&millis| millis > 0);
         Ok(QueueConfig {
             users: names(&queue.user, queue.user_wild_card)?,
+            groups: names(&queue.user_group, queue.user_group_wild_card)?,
+            roles: names(&queue.user_role, queue.user_role_wild_card)?,
             query_groups: names(&queue.query_group, queue.query_group_wild_card)?,
             slots: slots(queue),
             memory_percent: (queue.memory_percent_to_use)

@@ -13,6 +13,7 @@ use slipher_common::ids::{QueryId, TableId};
 use slipher_common::load::LoadReport;
 use slipher_common::{Result, SqlError, stored};
 
+use crate::catalog::PrincipalId;
 use crate::plan::explain::Summary;
 
 const FILE_BYTES: usize = 8 << 20;
@@ -27,6 +28,8 @@ pub struct Entry {
     pub transaction: u64,
     pub process_id: i32,
     pub user: String,
+    #[serde(default)]
+    pub user_id: PrincipalId,
     pub database: String,
     pub query_group: String,
     /// As `sys_query_history` names it.
@@ -50,6 +53,9 @@ pub struct Entry {
     /// For a COPY, its table and what it read.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub load: Option<(TableId, LoadReport)>,
+    /// Each table that it wrote to, and how many rows it deleted and added there.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub writes: Vec<(TableId, [u64; 2])>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

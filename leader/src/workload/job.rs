@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use parking_lot::Mutex;
-use slipher_common::ids::TableId;
+use slipher_common::ids::{QueryId, TableId};
 use slipher_common::load::LoadReport;
 use slipher_common::{Result, SqlError, SqlState};
 use slipher_memory::value_bytes;
@@ -20,7 +20,7 @@ use tokio::time::Instant;
 
 use super::queues::Queue;
 use super::{Entry, Status, Workload, recorded_text};
-use crate::catalog::now_micros;
+use crate::catalog::{Rights, now_micros};
 use crate::plan::explain::Step;
 
 /// The history keeps no more of a statement's plans than this, as a recursion has one a round.
@@ -50,6 +50,8 @@ struct Slot {
 /// Dropping it ends the statement and writes its history.
 pub struct Recording {
     pub job: Arc<Job>,
+    /// If so, it leaves no record unless it fails.
+    pub is_trivial: bool,
     workload: Arc<Workload>,
     control: Control,
     outcome: Option<Result<()>>,
@@ -57,9 +59,9 @@ pub struct Recording {
 
 impl Workload {
     /// `entry` says who runs what.
-    pub fn begin(self: &Arc<Self>, entry: Entry, control: Control) -> Recording {
+    pub fn begin(self: &Arc<Self>, entry: Entry, rights: &Rights, control: Control) -> Recording {
         let query = entry.query;
-        let queue = self.queues.of(&entry.user, &entry.query_group);
+        let queue = self.queues.of(rights, &entry.query_group);
         let job = Job::new(queue, self.queues.fast_lane.clone(), entry);
         self.statements
             .lock()
@@ -67,6 +69,7 @@ impl Workload {
             .insert(query, Arc::clone(&job));
         Recording {
             job,
+            is_trivial: false,
             workload: Arc::clone(self),
             control,
             outcome: None,
@@ -111,6 +114,17 @@ impl Job {
                 plans: Vec::new(),
             }),
         })
+    }
+
+    /// The id by which the history knows the statement, whatever its attempts run under.
+    pub fn query(&self) -> QueryId {
+        self.state.lock().entry.query
+    }
+
+    /// Leaves the slot, and forgets what an attempt has written.
+    pub fn start_over(&self) {
+        self.give_way(false);
+        self.state.lock().entry.writes.clear();
     }
 
     /// Leaves the slot, and says whether the next plans are to run below all queries in priority.
@@ -221,6 +235,14 @@ impl Job {
         self.state.lock().entry.load = Some((table, report));
     }
 
+    pub fn note_write(&self, table: TableId, deleted: u64, added: u64) {
+        self.state
+            .lock()
+            .entry
+            .writes
+            .push((table, [deleted, added]));
+    }
+
     /// Notes a plan that has begun to run.
     pub fn observe(&self, steps: &Arc<Step>, profiler: &Arc<Profiler>) {
         let plans = &mut self.state.lock().plans;
@@ -278,6 +300,10 @@ impl Drop for Recording {
         drop(state);
         let mut statements = self.workload.statements.lock();
         statements.running.remove(&entry.query);
+        if self.is_trivial && status == Status::Success {
+            return;
+        }
+        statements.totals.add(&entry);
         if let Err(error) = statements.history.add(&entry) {
             tracing::warn!(%error, "a statement is missing from the history");
         }

@@ -19,7 +19,7 @@ use self::history::History;
 pub use self::history::{Entry, Status, recorded_text};
 pub use self::job::{Job, Recording};
 use self::queues::Queues;
-pub use self::sessions::{Presence, Sessions, Transfer, check_signals};
+pub use self::sessions::{Attendee, Presence, Sessions, check_signals, signal_of};
 
 pub struct Workload {
     pub sessions: Arc<Sessions>,
@@ -31,6 +31,28 @@ pub struct Workload {
 struct Statements {
     running: BTreeMap<QueryId, Arc<Job>>,
     history: History,
+    totals: Totals,
+}
+
+/// Of the statements that have ended since the leader started.
+#[derive(Clone, Copy, Default)]
+pub struct Totals {
+    pub succeeded: u64,
+    pub failed: u64,
+    pub canceled: u64,
+    /// Planning, queued and running.
+    pub phase_micros: [i64; 3],
+}
+
+impl Totals {
+    fn add(&mut self, entry: &Entry) {
+        *match entry.status {
+            Status::Success => &mut self.succeeded,
+            Status::Canceled => &mut self.canceled,
+            _ => &mut self.failed,
+        } += 1;
+        (self.phase_micros.iter_mut().zip(entry.phase_micros)).for_each(|(all, more)| *all += more);
+    }
 }
 
 impl Workload {
@@ -42,8 +64,13 @@ impl Workload {
             statements: Mutex::new(Statements {
                 running: BTreeMap::new(),
                 history: History::in_dir(dir),
+                totals: Totals::default(),
             }),
         })
+    }
+
+    pub fn totals(&self) -> Totals {
+        self.statements.lock().totals
     }
 
     /// As they stand.

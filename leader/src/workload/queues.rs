@@ -5,6 +5,7 @@ use std::sync::Arc;
 use tokio::sync::Semaphore;
 
 use super::config::{QueueConfig, WlmConfig};
+use crate::catalog::Rights;
 
 /// The service classes are numbered as in Redshift.
 const SUPERUSER_CLASS: u32 = 5;
@@ -54,12 +55,14 @@ impl Queues {
         }
     }
 
-    pub fn of(&self, user: &str, query_group: &str) -> &Arc<Queue> {
-        if query_group.eq_ignore_ascii_case("superuser") {
+    pub fn of(&self, rights: &Rights, query_group: &str) -> &Arc<Queue> {
+        if query_group.eq_ignore_ascii_case("superuser") && rights.is_superuser() {
             return &self.superuser;
         }
         let names_it = |queue: &&Arc<Queue>| {
-            queue.config.users.is_match(user) || queue.config.query_groups.is_match(query_group)
+            let mut identities = rights.memberships().chain([&rights.user]);
+            queue.config.query_groups.is_match(query_group)
+                || identities.any(|it| queue.config.named(it.kind).is_match(&it.name))
         };
         let default = &self.of_users[self.of_users.len() - 1];
         self.of_users.iter().find(names_it).unwrap_or(default)

@@ -3,18 +3,18 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use arrow::array::{AsArray, Int32Array};
-use arrow::datatypes::{DataType, Int32Type};
 use datafusion::common::tree_node::TreeNode;
-use datafusion::logical_expr::{
-    ColumnarValue, Expr, LogicalPlan, ScalarUDF, Sort, Volatility, create_udf,
-};
+use datafusion::logical_expr::{Expr, LogicalPlan, Sort};
 use parking_lot::Mutex;
 use slipher_common::ids::QueryId;
-use slipher_common::{Result, SqlError};
+use slipher_common::{Result, SqlError, SqlState};
 use slipher_protocol::{Control, Login};
+use slipher_sql::Transfer;
 
-use crate::catalog::{DatabaseId, now_micros};
+use crate::catalog::{Database, DatabaseId, Principal, PrincipalId, Rights, now_micros};
+
+/// How many connections past the cluster's limit are kept for superusers.
+pub const RESERVED_CONNECTIONS: usize = 3;
 
 /// By process id.
 #[derive(Default)]
@@ -22,16 +22,13 @@ pub struct Sessions(Mutex<BTreeMap<i32, Arc<Attendee>>>);
 
 pub struct Attendee {
     pub login: Login,
+    /// The one that logged in.
+    pub user: PrincipalId,
     pub database: DatabaseId,
     pub start_micros: i64,
+    is_client: bool,
     /// By [`Transfer`], the last one's query and its row count.
     transfers: Mutex<[Option<(QueryId, u64)>; 2]>,
-}
-
-#[derive(Clone, Copy)]
-pub enum Transfer {
-    Copy,
-    Unload,
 }
 
 /// The session counts as open until this is dropped.
@@ -41,18 +38,36 @@ pub struct Presence {
 }
 
 impl Sessions {
-    pub fn enter(self: &Arc<Self>, login: &Login, database: DatabaseId) -> Presence {
+    /// A session with no `max_connections` has no client, and counts towards no limit.
+    pub fn enter(
+        self: &Arc<Self>,
+        login: &Login,
+        user: &Principal,
+        database: &Database,
+        max_connections: Option<usize>,
+    ) -> Result<Presence> {
+        let mut sessions = self.0.lock();
+        if let Some(max_connections) = max_connections {
+            check_room(
+                sessions.values().map(|it| &**it).filter(|it| it.is_client),
+                user,
+                database,
+                max_connections,
+            )?;
+        }
         let attendee = Attendee {
             login: login.clone(),
-            database,
+            user: user.id,
+            database: database.id,
             start_micros: now_micros(),
+            is_client: max_connections.is_some(),
             transfers: Mutex::default(),
         };
-        self.0.lock().insert(login.process_id, Arc::new(attendee));
-        Presence {
+        sessions.insert(login.process_id, Arc::new(attendee));
+        Ok(Presence {
             sessions: Arc::clone(self),
             process_id: login.process_id,
-        }
+        })
     }
 
     pub fn all(&self) -> Vec<Arc<Attendee>> {
@@ -64,8 +79,15 @@ impl Sessions {
         (sessions.values().filter(|it| it.database == database)).count()
     }
 
-    pub fn control(&self, process_id: i32) -> Option<Control> {
-        Some(self.0.lock().get(&process_id)?.login.control.clone())
+    /// `None` if no session has that id. Fails if the one that has is not the user's to stop.
+    pub fn control(&self, process_id: i32, rights: &Rights) -> Result<Option<Control>> {
+        let session = self.0.lock().get(&process_id).cloned();
+        let control = session.map(|it| {
+            rights
+                .require_sway_over(it.user)
+                .map(|()| it.login.control.clone())
+        });
+        control.transpose()
     }
 
     pub fn note_transfer(&self, process_id: i32, kind: Transfer, query: QueryId, rows: u64) {
@@ -74,39 +96,39 @@ impl Sessions {
         }
     }
 
-    /// The value of PG_LAST_COPY_ID, or of a function like it.
-    pub fn last_transfer(&self, process_id: i32, function: &str) -> Option<i64> {
-        let kind = if function.contains("unload") {
-            Transfer::Unload
-        } else {
-            Transfer::Copy
-        };
-        let last = self.0.lock().get(&process_id)?.transfers.lock()[kind as usize];
-        Some(match function.ends_with("_id") {
-            true => last.map_or(-1, |(query, _)| query.0.cast_signed()),
-            false => last.map_or(0, |(_, rows)| rows.cast_signed()),
-        })
+    pub fn last_transfer(&self, process_id: i32, kind: Transfer) -> Option<(QueryId, u64)> {
+        self.0.lock().get(&process_id)?.transfers.lock()[kind as usize]
     }
+}
 
-    /// The SQL function of this name. It takes a process id, and returns 1 if a session has that.
-    pub fn function(self: &Arc<Self>, name: &str) -> Option<ScalarUDF> {
-        let signal = signal_of(name)?;
-        let sessions = Arc::clone(self);
-        let call = move |args: &[ColumnarValue]| {
-            let process_ids = ColumnarValue::values_to_arrays(args)?.remove(0);
-            let found = (process_ids.as_primitive::<Int32Type>().iter())
-                .map(|id| Some(i32::from(sessions.control(id?).map(signal).is_some())));
-            Ok(ColumnarValue::Array(Arc::new(Int32Array::from_iter(found))))
-        };
-        let (takes, returns) = (vec![DataType::Int32], DataType::Int32);
-        Some(create_udf(
-            name,
-            takes,
-            returns,
-            Volatility::Volatile,
-            Arc::new(call),
-        ))
-    }
+/// The limits of a user and of a database do not hold for a superuser.
+fn check_room<'a>(
+    clients: impl Iterator<Item = &'a Attendee> + Clone,
+    user: &Principal,
+    database: &Database,
+    max_connections: usize,
+) -> Result<()> {
+    let is_superuser = user.account.is_superuser;
+    let is_reached = |limit: Option<u32>, counts: &dyn Fn(&&Attendee) -> bool| {
+        !is_superuser
+            && limit.is_some_and(|limit| clients.clone().filter(counts).count() >= limit as usize)
+    };
+    let message = if clients.clone().count()
+        >= max_connections
+            + if is_superuser {
+                RESERVED_CONNECTIONS
+            } else {
+                0
+            } {
+        format!("connection limit \"{max_connections}\" exceeded")
+    } else if is_reached(user.account.connection_limit, &|it| it.user == user.id) {
+        format!("too many connections for user \"{}\"", user.name)
+    } else if is_reached(database.connection_limit, &|it| it.database == database.id) {
+        format!("too many connections for database \"{}\"", database.name)
+    } else {
+        return Ok(());
+    };
+    Err(SqlError::new(SqlState::TooManyConnections, message))
 }
 
 impl Drop for Presence {
@@ -115,7 +137,8 @@ impl Drop for Presence {
     }
 }
 
-fn signal_of(function: &str) -> Option<fn(Control)> {
+/// What the SQL function of this name does to a session.
+pub fn signal_of(function: &str) -> Option<fn(Control)> {
     match function {
         "pg_cancel_backend" => Some(|control| control.cancel(None)),
         "pg_terminate_backend" => Some(|control| control.terminate()),

@@ -18,6 +18,7 @@ use datafusion::logical_expr::{EmitTo, GroupsAccumulator};
 use datafusion::physical_plan::aggregates::group_values::{GroupValues, new_group_values};
 use datafusion::physical_plan::aggregates::order::GroupOrdering;
 use slipher_common::{SqlError, SqlState};
+use slipher_memory::without_unused_strings;
 
 use super::Aggregate;
 use super::groups::passing;
@@ -144,7 +145,7 @@ impl Collector {
             };
             chunk = only(&chunk, &seen.insert(&chunk)?)?;
         }
-        let chunk: Vec<_> = chunk.into_iter().map(compact).collect();
+        let chunk: Vec<_> = chunk.iter().map(without_unused_strings).collect();
         self.bytes += chunk.iter().map(bytes_used).sum::<usize>();
         self.chunks.push(chunk);
         Ok(())
@@ -200,15 +201,6 @@ impl Collector {
             _ => self.arranged = Some(arranged),
         }
         Ok(rows)
-    }
-}
-
-/// Lets go of the strings of other rows.
-fn compact(array: ArrayRef) -> ArrayRef {
-    match array.data_type() {
-        DataType::Utf8View => Arc::new(array.as_string_view().gc()),
-        DataType::BinaryView => Arc::new(array.as_binary_view().gc()),
-        _ => array,
     }
 }
 

@@ -4,6 +4,7 @@ use std::fmt::LowerExp;
 
 use arrow::datatypes::i256;
 use slipher_common::json::{Json, Kind};
+use slipher_common::text::format;
 use slipher_common::types::{MAX_DECIMAL_PRECISION, MAX_DECIMAL_SCALE};
 use slipher_common::{Result, SqlError, SqlState};
 
@@ -155,14 +156,9 @@ impl Number {
     }
 
     pub fn write(self, out: &mut Vec<u8>) -> Result<()> {
-        let (digits, scale) = match self {
-            Self::Exact(digits, scale) => (digits, scale as usize),
-            Self::Float(float) => return write_float(float, out),
-        };
-        let sign = if digits < 0 { "-" } else { "" };
-        out.extend(format!("{sign}{:01$}", digits.unsigned_abs(), scale + 1).bytes());
-        if scale > 0 {
-            out.insert(out.len() - scale, b'.');
+        match self {
+            Self::Exact(digits, scale) => format::decimal(digits, scale as u8, out),
+            Self::Float(float) => write_float(float, out)?,
         }
         Ok(())
     }

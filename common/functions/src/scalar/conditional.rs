@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, Datum, Int32Array, Scalar};
+use arrow::array::{ArrayRef, AsArray, Datum, Int32Array, Scalar};
 use arrow::compute::kernels::cmp;
+use arrow::datatypes::{Decimal128Type, IntervalMonthDayNanoType};
 use datafusion::common::ScalarValue;
-use slipher_common::Result;
 use slipher_common::types::SqlType;
+use slipher_common::{Result, interval};
 
 use super::Param::Any;
 use super::{Builtin, Call};
@@ -96,6 +97,11 @@ fn nullif(call: &Call) -> Result<ArrayRef> {
             Family::Text => blanks::trim(&arg),
             // Arrow tells -0 from 0, and adding zero makes them one.
             Family::Float => Op::Add.apply(&arg, &ScalarValue::from(0_f32).to_array()?),
+            Family::Interval
+                if let Some(spans) = arg.as_primitive_opt::<IntervalMonthDayNanoType>() =>
+            {
+                Ok(Arc::new(spans.unary::<_, Decimal128Type>(interval::length)) as ArrayRef)
+            }
             _ => Ok(arg),
         }
     };

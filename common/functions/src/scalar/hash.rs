@@ -9,7 +9,7 @@ use datafusion::functions::crypto;
 use sha1::Sha1;
 use sha2::{Digest, Sha224, Sha256, Sha384, Sha512};
 use slipher_common::Result;
-use slipher_common::types::SqlType;
+use slipher_common::types::{MICROS_PER_DAY, SqlType};
 
 use super::Param::{Any, Integer, Text};
 use super::{Builtin, Call, Planned};
@@ -20,7 +20,6 @@ const FNV_OFFSET_BASIS: i64 = 0xcbf2_9ce4_8422_2325_u64 as i64;
 const FNV_PRIME: i64 = 0x100_0000_01b3;
 /// From 1970 to 2000, from which Redshift counts.
 const EPOCH_DAYS: i64 = 10_957;
-const MICROS_PER_DAY: i64 = 86_400_000_000;
 
 #[rustfmt::skip]
 pub const FUNCTIONS: &[Builtin] = &[

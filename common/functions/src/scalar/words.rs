@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use arrow::array::ArrayRef;
 use arrow::datatypes::Int32Type;
-use slipher_common::Result;
+use slipher_common::lexicon::{quote_identifier, quote_literal};
 use slipher_common::types::SqlType;
+use slipher_common::{Result, SqlError, SqlState};
 
 use super::Param::Text;
 use super::{Builtin, Call};
@@ -15,35 +16,42 @@ pub const FUNCTIONS: &[Builtin] = &[
     Builtin::new(&["ascii_lower"], &[Text], |call| recase(call, str::make_ascii_lowercase, |c| c.to_ascii_lowercase())).helper(),
     Builtin::new(&["difference"], &[Text, Text], difference).returns(SqlType::Integer),
     Builtin::new(&["initcap"], &[Text], initcap),
+    Builtin::new(&["like_escape"], &[Text, Text], like_escape).helper(),
     Builtin::new(&["lower"], &[Text], |call| recase(call, str::make_ascii_lowercase, lower)),
-    Builtin::new(&["quote_ident"], &[Text], |call| each(call, quote_ident)),
+    Builtin::new(&["quote_ident"], &[Text], |call| each(call, quote_identifier)),
     Builtin::new(&["quote_literal"], &[Text], |call| each(call, quote_literal)),
     Builtin::new(&["soundex"], &[Text], |call| each(call, soundex)),
     Builtin::new(&["upper"], &[Text], |call| recase(call, str::make_ascii_uppercase, upper)),
 ];
 
-/// Redshift's reserved words, in order.
-#[rustfmt::skip]
-const RESERVED: &[&str] = &[
-    "aes128", "aes256", "all", "allowoverwrite", "analyse", "analyze", "and", "any", "array", "as",
-    "asc", "authorization", "az64", "backup", "between", "binary", "blanksasnull", "both",
-    "bytedict", "bzip2", "case", "cast", "check", "collate", "column", "constraint", "create",
-    "credentials", "cross", "current_date", "current_time", "current_timestamp", "current_user",
-    "current_user_id", "default", "deferrable", "deflate", "defrag", "delta", "delta32k", "desc",
-    "disable", "distinct", "do", "else", "emptyasnull", "enable", "encode", "encrypt", "encryption",
-    "end", "except", "explicit", "false", "for", "foreign", "freeze", "from", "full",
-    "globaldict256", "globaldict64k", "grant", "group", "gzip", "having", "identity", "ignore",
-    "ilike", "in", "initially", "inner", "intersect", "interval", "into", "is", "isnull", "join",
-    "leading", "left", "like", "limit", "localtime", "localtimestamp", "lun", "luns", "lzo", "lzop",
-    "minus", "mostly16", "mostly32", "mostly8", "natural", "new", "not", "notnull", "null", "nulls",
-    "off", "offline", "offset", "oid", "old", "on", "only", "open", "or", "order", "outer",
-    "overlaps", "parallel", "partition", "percent", "permissions", "pivot", "placing", "primary",
-    "raw", "readratio", "recover", "references", "rejectlog", "resort", "respect", "restore",
-    "right", "select", "session_user", "similar", "snapshot", "some", "sysdate", "system", "table",
-    "tag", "tdes", "text255", "text32k", "then", "timestamp", "to", "top", "trailing", "true",
-    "truncatecolumns", "union", "unique", "unnest", "unpivot", "user", "using", "verbose", "wallet",
-    "when", "where", "with", "without",
-];
+/// DataFusion knows no other escape character in LIKE.
+pub fn with_backslash_escapes(pattern: &str, escape: char) -> Result<String> {
+    let mut rewritten = String::with_capacity(pattern.len());
+    let mut chars = pattern.chars();
+    while let Some(mut ch) = chars.next() {
+        let escaped = ch == escape;
+        if escaped {
+            ch = chars.next().ok_or_else(|| {
+                SqlError::new(
+                    SqlState::InvalidEscapeSequence,
+                    "LIKE pattern must not end with escape character",
+                )
+            })?;
+        }
+        if ch == '\\' || (escaped && matches!(ch, '%' | '_')) {
+            rewritten.push('\\');
+        }
+        rewritten.push(ch);
+    }
+    Ok(rewritten)
+}
+
+fn like_escape(call: &Call) -> Result<ArrayRef> {
+    let (patterns, escapes) = (call.texts(0), call.texts(1));
+    call.strings(|row| {
+        with_backslash_escapes(patterns(row), escapes(row).chars().next().unwrap_or('\\'))
+    })
+}
 
 fn each(call: &Call, op: fn(&str) -> String) -> Result<ArrayRef> {
     let texts = call.texts(0);
@@ -91,21 +99,6 @@ fn initcap(call: &Call) -> Result<ArrayRef> {
         }
         Ok(())
     })
-}
-
-fn quote_ident(name: &str) -> String {
-    let may_start = |c: char| c.is_ascii_lowercase() || c == '_';
-    let is_plain = name.starts_with(may_start)
-        && name.chars().all(|c| may_start(c) || c.is_ascii_digit())
-        && RESERVED.binary_search(&name).is_err();
-    match is_plain {
-        true => name.to_owned(),
-        false => format!("\"{}\"", name.replace('"', "\"\"")),
-    }
-}
-
-fn quote_literal(text: &str) -> String {
-    format!("'{}'", text.replace('\\', r"\\").replace('\'', "''"))
 }
 
 /// The American Soundex code of a string's English letters, or nothing if it has none.

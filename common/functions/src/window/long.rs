@@ -55,7 +55,9 @@ enum Knowledge {
 impl Knowledge {
     fn for_call(call: &Call) -> Self {
         match &call.callee {
-            Callee::Aggregate(it) if call.distinct || it.needs_all_rows() => Self::Results(None),
+            Callee::Aggregate(it) if call.distinct || call.arguments > 1 || it.needs_all_rows() => {
+                Self::Results(None)
+            }
             Callee::Aggregate(_) | Callee::Dynamic(_) => {
                 Self::Totals(Totals::new(call.callee.clone()))
             }

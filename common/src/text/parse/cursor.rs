@@ -1,11 +1,7 @@
 //! The scanner under the datetime and interval grammars.
 
 use super::number::saturating_value;
-
-pub(super) const MICROS_PER_SECOND: i64 = 1_000_000;
-pub(super) const MICROS_PER_MINUTE: i64 = 60 * MICROS_PER_SECOND;
-pub(super) const MICROS_PER_HOUR: i64 = 60 * MICROS_PER_MINUTE;
-pub(super) const MICROS_PER_DAY: i64 = 24 * MICROS_PER_HOUR;
+use crate::types::{MICROS_PER_MINUTE, MICROS_PER_SECOND};
 
 /// Why a datetime or an interval could not be read.
 #[derive(Clone, Copy)]

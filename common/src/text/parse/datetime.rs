@@ -3,17 +3,17 @@
 //! One pass sorts the text into a date, a time of day and a zone, in whatever order they come.
 //! Each type then takes the parts that it needs.
 
-use super::cursor::{
-    Cursor, Fault, MICROS_PER_DAY, MICROS_PER_HOUR, MICROS_PER_SECOND, is_one_of, value,
-    within_hour,
-};
+use super::cursor::{Cursor, Fault, is_one_of, value, within_hour};
 use super::datetime_error;
 use crate::Result;
+use crate::types::{MICROS_PER_DAY, MICROS_PER_HOUR, MICROS_PER_SECOND};
 use crate::zone::Zone;
 
 /// The Julian day of 1970-01-01. Day 0, in 4714 BC, is the first date.
 const EPOCH_JULIAN_DAY: i64 = 2_440_588;
 const LAST_YEAR: i64 = 294_276;
+/// That of the last day of that year.
+const LAST_JULIAN_DAY: i64 = 109_203_527;
 
 pub(super) const MONTHS: [&str; 12] = [
     "jan january",
@@ -306,7 +306,7 @@ impl Parts {
             ) => self.civil(year, month, day)?,
             (None, _) => return Err(Fault::Syntax),
         };
-        if (-EPOCH_JULIAN_DAY..LAST_YEAR * 366).contains(&days) {
+        if (0..=LAST_JULIAN_DAY).contains(&days.saturating_add(EPOCH_JULIAN_DAY)) {
             Ok(days)
         } else {
             Err(Fault::Range)

@@ -2,13 +2,11 @@
 
 use arrow::datatypes::IntervalMonthDayNano;
 
-use super::cursor::{
-    Cursor, Fault, MICROS_PER_DAY, MICROS_PER_HOUR, MICROS_PER_MINUTE, MICROS_PER_SECOND,
-    is_one_of, value,
-};
+use super::cursor::{Cursor, Fault, is_one_of, value};
 use super::datetime_error;
 use crate::Result;
 use crate::interval::{IntervalField, from_parts};
+use crate::types::{MICROS_PER_DAY, MICROS_PER_HOUR, MICROS_PER_MINUTE, MICROS_PER_SECOND};
 
 /// What a fraction of a month is a fraction of.
 const DAYS_PER_MONTH: i64 = 30;

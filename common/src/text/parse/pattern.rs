@@ -2,9 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::cursor::{Fault, MICROS_PER_DAY, MICROS_PER_SECOND, is_one_of};
+use super::cursor::{Fault, is_one_of};
 use super::datetime::{MONTHS, days_from_civil};
 use super::{datetime_error, excerpt};
+use crate::types::{MICROS_PER_DAY, MICROS_PER_SECOND};
 use crate::{Result, SqlError, SqlState};
 
 /// A year of two digits is before 2000 from this one on.

@@ -2,21 +2,25 @@
 
 use std::sync::Arc;
 
+use arrow_flight::FlightData;
 use async_trait::async_trait;
+use bytes::Bytes;
 use futures::stream::{self, BoxStream};
-use futures::{FutureExt, StreamExt, TryStreamExt};
-use slipher_common::ids::FileId;
-use slipher_common::{Result, SqlError, SqlState};
+use futures::{FutureExt, StreamExt, TryFutureExt, TryStreamExt};
+use slipher_common::ids::{FileId, Term};
+use slipher_common::{Result, SqlError};
 use slipher_proto as proto;
 use slipher_proto::compute_client::ComputeClient;
 use slipher_proto::task_input::Input;
 use tonic::metadata::BinaryMetadataValue;
 use tonic::transport::Channel;
-use tonic::{Request, Status};
+use tonic::{Request, Response, Status, Streaming};
 
 use super::{HOLDER_KEY, MAX_MESSAGE_BYTES, Network, flight, open_envelope, root_cause, signed};
-use crate::membership::Member;
-use crate::{Batches, NodeApi, TaskInput, malformed};
+use crate::errand::{self, Errand};
+use crate::membership::{self, Member};
+use crate::profile::Profiler;
+use crate::{Batches, FileBytes, NodeApi, TaskInput};
 
 pub struct RemoteNode {
     member: Arc<Member>,
@@ -45,6 +49,20 @@ impl RemoteNode {
         request
     }
 
+    fn rows(
+        &self,
+        reply: Result<Response<Streaming<FlightData>>, Status>,
+        profiler: Arc<Profiler>,
+    ) -> Result<Batches> {
+        let messages = reply.map_err(self.on_failure())?.into_inner();
+        let cut_short = lost(&self.member, "its rows stopped before their end");
+        Ok(flight::decode(
+            messages.map_err(self.on_failure()),
+            cut_short,
+            profiler,
+        ))
+    }
+
     fn on_failure(&self) -> impl Fn(Status) -> SqlError + use<> {
         let member = Arc::clone(&self.member);
         move |status| open_envelope(&status).unwrap_or_else(|| lost(&member, &root_cause(&status)))
@@ -52,9 +70,9 @@ impl RemoteNode {
 }
 
 fn lost(member: &Member, cause: &str) -> SqlError {
-    SqlError::new(SqlState::SystemError, format!("{member} is unreachable"))
+    membership::lost(member.term, format!("{member} is unreachable"))
         .detail(format!("The call failed: {cause}."))
-        .hint("Start the node again, or restore the network to it. Its rows are on its disk.")
+        .hint("Run the statement again.")
 }
 
 #[async_trait]
@@ -64,8 +82,7 @@ impl NodeApi for RemoteNode {
         task: proto::Task,
         input: BoxStream<'static, TaskInput>,
     ) -> Result<proto::Profile> {
-        let messages = stream::iter([Input::Task(task)]).chain(input.map(input_message));
-        let messages = messages.map(task_input).boxed();
+        let messages = task_messages(task, input);
         let mut client = self.client.clone();
         // Boxed because rustc cannot otherwise prove the future `Send`.
         let reply = client.run_task(self.request(messages)).boxed().await;
@@ -74,12 +91,24 @@ impl NodeApi for RemoteNode {
 
     async fn fetch(&self, request: proto::FetchRequest) -> Result<Batches> {
         let reply = self.client.clone().fetch(self.request(request)).await;
-        let messages = reply.map_err(self.on_failure())?.into_inner();
-        let cut_short = lost(&self.member, "its rows stopped before their end");
-        Ok(flight::decode(
-            messages.map_err(self.on_failure()),
-            cut_short,
-        ))
+        self.rows(reply, Arc::default())
+    }
+
+    fn run_solo(
+        self: Arc<Self>,
+        task: proto::Task,
+        input: BoxStream<'static, TaskInput>,
+        profiler: Arc<Profiler>,
+    ) -> Batches {
+        let call = async move {
+            let mut client = self.client.clone();
+            let reply = client
+                .run_solo(self.request(task_messages(task, input)))
+                .boxed()
+                .await;
+            self.rows(reply, profiler)
+        };
+        call.try_flatten_stream().boxed()
     }
 
     async fn share_keys(&self, keys: proto::Keys) -> Result<()> {
@@ -87,16 +116,19 @@ impl NodeApi for RemoteNode {
         reply.map(drop).map_err(self.on_failure())
     }
 
-    async fn list_files(&self) -> Result<Vec<FileId>> {
-        let request = self.request(proto::Empty {});
-        let reply = self.client.clone().list_files(request).await;
-        file_ids(reply.map_err(self.on_failure())?.get_ref())
+    async fn run_errand(&self, term: Term, errand: Errand) -> Result<Bytes> {
+        let bytes = errand::encode(&(term, errand))?;
+        let request = self.request(proto::Encoded { bytes });
+        let reply = self.client.clone().run_errand(request).await;
+        Ok(reply.map_err(self.on_failure())?.into_inner().bytes)
     }
 
-    async fn delete_files(&self, files: Vec<FileId>) -> Result<()> {
-        let request = self.request(file_names(&files));
-        let reply = self.client.clone().delete_files(request).await;
-        reply.map(drop).map_err(self.on_failure())
+    async fn read_file(&self, file: FileId) -> Result<FileBytes> {
+        let name = file.to_string();
+        let request = self.request(proto::File { name });
+        let reply = self.client.clone().read_file(request).await;
+        let parts = reply.map_err(self.on_failure())?.into_inner();
+        Ok((parts.map_ok(|part| part.bytes).map_err(self.on_failure())).boxed())
     }
 }
 
@@ -111,16 +143,12 @@ fn input_message(input: TaskInput) -> Input {
     }
 }
 
-fn task_input(input: Input) -> proto::TaskInput {
-    proto::TaskInput { input: Some(input) }
-}
-
-pub(super) fn file_names(files: &[FileId]) -> proto::Files {
-    let names = files.iter().map(FileId::to_string).collect();
-    proto::Files { names }
-}
-
-pub(super) fn file_ids(files: &proto::Files) -> Result<Vec<FileId>> {
-    let parse = |name: &String| name.parse().map_err(|_| malformed("file name"));
-    files.names.iter().map(parse).collect()
+fn task_messages(
+    task: proto::Task,
+    input: BoxStream<'static, TaskInput>,
+) -> BoxStream<'static, proto::TaskInput> {
+    let inputs = stream::iter([Input::Task(task)]).chain(input.map(input_message));
+    inputs
+        .map(|input| proto::TaskInput { input: Some(input) })
+        .boxed()
 }

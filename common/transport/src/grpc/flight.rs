@@ -5,52 +5,62 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, RecordBatch, RecordBatchOptions};
-use arrow::datatypes::DataType;
+use arrow::array::{RecordBatch, RecordBatchOptions};
 use arrow_flight::FlightData;
 use arrow_flight::decode::FlightRecordBatchStream;
 use arrow_flight::encode::FlightDataEncoderBuilder;
 use arrow_flight::error::FlightError;
 use futures::{Stream, StreamExt, TryStreamExt, stream};
+use prost::Message;
 use slipher_common::{Result, SqlError};
+use slipher_memory::without_unused_strings;
+use slipher_proto::Profile;
 
-use crate::Batches;
+use crate::profile::Profiler;
+use crate::{Batches, malformed};
 
 const END_MARKER: &[u8] = b"end";
 
-/// Whoever sends the messages must stop at the first error.
-pub fn encode(batches: Batches) -> impl Stream<Item = Result<FlightData>> {
+/// Whoever sends the messages must stop at the first error. The marker carries what `profiler`
+/// has measured by then.
+pub fn encode(batches: Batches, profiler: Arc<Profiler>) -> impl Stream<Item = Result<FlightData>> {
     let batches = batches.map(|batch| batch.and_then(compact).map_err(into_flight));
-    let end = FlightData::new().with_app_metadata(END_MARKER);
+    let end = async move {
+        let profile = profiler.profile().encode_to_vec();
+        Ok(FlightData::new()
+            .with_app_metadata(END_MARKER)
+            .with_data_body(profile))
+    };
     FlightDataEncoderBuilder::new()
         .with_max_flight_data_size(usize::MAX)
         .build(batches)
         .map_err(from_flight)
-        .chain(stream::iter([Ok(end)]))
+        .chain(stream::once(end))
 }
 
 pub fn decode(
     messages: impl Stream<Item = Result<FlightData>> + Send + 'static,
     cut_short: SqlError,
+    profiler: Arc<Profiler>,
 ) -> Batches {
+    let goes_on = move |message: &FlightData| {
+        if message.app_metadata != END_MARKER {
+            return Ok(true);
+        }
+        profiler.merge(Profile::decode(&*message.data_body).map_err(|_| malformed("profile"))?);
+        Ok(false)
+    };
     let messages = messages
         .chain(stream::iter([Err(cut_short)]))
-        .try_take_while(|message| std::future::ready(Ok(message.app_metadata != END_MARKER)))
+        .try_take_while(move |message| std::future::ready(goes_on(message)))
         .map_err(into_flight);
     let batches = FlightRecordBatchStream::new_from_flight_data(messages);
     batches.map_err(from_flight).boxed()
 }
 
-/// Drops the strings that a view array keeps alive but does not show; they would all be sent.
+/// All the strings in a view array's buffers would be sent, even those that it does not show.
 fn compact(batch: RecordBatch) -> Result<RecordBatch> {
-    let columns = batch
-        .columns()
-        .iter()
-        .map(|column| match column.data_type() {
-            DataType::Utf8View => Arc::new(column.as_string_view().gc()) as ArrayRef,
-            DataType::BinaryView => Arc::new(column.as_binary_view().gc()),
-            _ => Arc::clone(column),
-        });
+    let columns = batch.columns().iter().map(without_unused_strings);
     let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
     Ok(RecordBatch::try_new_with_options(
         batch.schema(),
@@ -72,7 +82,7 @@ fn from_flight(error: FlightError) -> SqlError {
 
 #[cfg(test)]
 mod tests {
-    use arrow::array::StringViewArray;
+    use arrow::array::{ArrayRef, StringViewArray};
 
     use super::*;
 
@@ -82,11 +92,13 @@ mod tests {
         let batch = RecordBatch::try_from_iter([("name", Arc::new(names) as ArrayRef)]).unwrap();
         let sent = vec![batch.clone(), batch.slice(1, 1)];
         let batches = stream::iter(sent.clone()).map(Ok).boxed();
-        let messages: Vec<_> = encode(batches).collect().await;
+        let messages: Vec<_> = encode(batches, Arc::default()).collect().await;
         let cut_short = SqlError::internal("cut short");
         for length in 0..=messages.len() {
             let arrived = stream::iter(messages[..length].to_vec());
-            let received: Result<Vec<_>> = decode(arrived, cut_short.clone()).try_collect().await;
+            let received: Result<Vec<_>> = decode(arrived, cut_short.clone(), Arc::default())
+                .try_collect()
+                .await;
             if length == messages.len() {
                 assert_eq!(received, Ok(sent.clone()));
             } else {

@@ -1,4 +1,4 @@
-//! Both ends of a compute node's calls to the leader: to register, and to draw IDENTITY numbers.
+//! Both ends of a compute node's calls to the leader.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use futures::StreamExt;
 use futures::future::BoxFuture;
 use futures::stream::{self, BoxStream};
-use slipher_common::ids::SequenceId;
+use slipher_common::ids::{FileId, SequenceId, Term};
 use slipher_common::{Result, SqlError, SqlState};
 use slipher_proto as proto;
 use slipher_proto::leader_client::LeaderClient;
@@ -15,31 +15,35 @@ use slipher_proto::leader_server::{Leader, LeaderServer};
 use tokio::net::TcpListener;
 use tokio::runtime::Handle;
 use tonic::service::Routes;
+use tonic::service::interceptor::InterceptedService;
 use tonic::transport::Channel;
 use tonic::{Request, Response, Status, Streaming};
 
 use super::server::run_on;
-use super::{Network, authenticate, failed, open_envelope, root_cause, signed};
-use crate::Sequences;
-use crate::membership::{Assignment, Registration};
+use super::{
+    MAX_MESSAGE_BYTES, Network, authenticate, failed, file_id, open_envelope, root_cause, signed,
+};
+use crate::Upstream;
+use crate::errand::{decode, encode};
+use crate::membership::{Assignment, Lease, Registration, check_release, lost};
 
 const RETRY_DELAY: Duration = Duration::from_millis(200);
 
 #[async_trait]
-pub trait LeaderApi: Sequences {
-    async fn register(&self, registration: Registration) -> Result<Assignment>;
+pub trait LeaderApi: Upstream {
+    /// Under 57P03 the node is to ask again, and under 57P01 it has been dropped from the cluster.
+    async fn register(&self, registration: Registration) -> Result<Lease>;
 }
 
-/// A node's place in its cluster, for as long as the leader that gave it lives.
+/// A node's place in its cluster, for one term.
 pub struct Membership {
     pub assignment: Assignment,
-    /// Reaches whichever leader has the address, so it outlasts the membership.
-    pub sequences: Arc<dyn Sequences>,
-    connection: Streaming<proto::Assignment>,
+    pub leader: Arc<dyn Upstream>,
+    connection: Streaming<proto::Encoded>,
 }
 
 impl Membership {
-    /// Returns once the leader is gone, and the node should join again.
+    /// Returns once the term is over, and the node should join again.
     pub async fn ended(mut self) {
         while let Ok(Some(_)) = self.connection.message().await {}
     }
@@ -54,47 +58,55 @@ impl Network {
         let secret = Arc::clone(&self.secret);
         let admit = move |request| authenticate(&request, &secret).map(|()| request);
         let workers = Handle::current();
-        let service = LeaderServer::with_interceptor(LeaderService { leader, workers }, admit);
-        self.serve(listener, Routes::new(service))
+        let service = LeaderServer::new(LeaderService { leader, workers })
+            .max_decoding_message_size(MAX_MESSAGE_BYTES);
+        self.serve(
+            listener,
+            Routes::new(InterceptedService::new(service, admit)),
+        )
     }
 
-    /// Waits for the leader at `address` to answer. An error is its refusal.
-    pub async fn join(&self, address: &str, registration: Registration) -> Result<Membership> {
-        let mut client = LeaderClient::new(self.connect(address)?);
-        let request = proto::JoinRequest::from(registration);
-        let mut logged = false;
+    /// Waits for the leader at `address` to take the node. An error is its refusal.
+    pub async fn join(&self, address: &str, registration: &Registration) -> Result<Membership> {
+        let bytes = encode(registration)?;
+        let mut last_cause = None;
         loop {
+            // A new connection, as another leader may have the address by now.
+            let mut client = LeaderClient::new(self.connect(address)?);
+            let request = signed(
+                proto::Encoded {
+                    bytes: bytes.clone(),
+                },
+                &self.secret,
+            );
             let attempt = async {
-                let reply = client.join(signed(request.clone(), &self.secret)).await?;
-                let mut connection = reply.into_inner();
+                let mut connection = client.join(request).await?.into_inner();
                 let assignment = connection.message().await?;
                 let assignment = assignment.ok_or_else(|| Status::unavailable("it hung up"))?;
                 Ok::<_, Status>((assignment, connection))
             };
-            match attempt.await {
+            let cause = match attempt.await {
                 Ok((assignment, connection)) => {
-                    let assignment = assignment.try_into()?;
+                    let assignment: Assignment = decode(&assignment.bytes)?;
+                    let leader = RemoteLeader {
+                        client,
+                        secret: Arc::clone(&self.secret),
+                        term: assignment.term,
+                    };
                     return Ok(Membership {
                         assignment,
-                        sequences: Arc::new(RemoteLeader {
-                            client,
-                            secret: Arc::clone(&self.secret),
-                        }),
+                        leader: Arc::new(leader),
                         connection,
                     });
                 }
-                Err(status) => {
-                    if let Some(refusal) = open_envelope(&status) {
-                        return Err(refusal);
-                    }
-                    if !std::mem::replace(&mut logged, true) {
-                        tracing::info!(
-                            address,
-                            cause = root_cause(&status),
-                            "waiting for the leader"
-                        );
-                    }
-                }
+                Err(status) => match open_envelope(&status) {
+                    Some(error) if error.state == SqlState::CannotConnectNow => error.message,
+                    Some(refusal) => return Err(refusal),
+                    None => root_cause(&status),
+                },
+            };
+            if last_cause.replace(cause.clone()).as_ref() != Some(&cause) {
+                tracing::info!(address, cause, "waiting for the leader");
             }
             tokio::time::sleep(RETRY_DELAY).await;
         }
@@ -104,22 +116,37 @@ impl Network {
 struct RemoteLeader {
     client: LeaderClient<Channel>,
     secret: Arc<[u8]>,
+    term: Term,
+}
+
+impl RemoteLeader {
+    fn failure(&self, status: &Status) -> SqlError {
+        open_envelope(status).unwrap_or_else(|| {
+            lost(
+                self.term,
+                "a compute node cannot reach the leader".to_owned(),
+            )
+            .detail(format!("The call failed: {}.", root_cause(status)))
+        })
+    }
 }
 
 #[async_trait]
-impl Sequences for RemoteLeader {
+impl Upstream for RemoteLeader {
     async fn draw(&self, SequenceId(sequence): SequenceId, count: u64) -> Result<u64> {
         let request = signed(proto::DrawRequest { sequence, count }, &self.secret);
-        let reply = self.client.clone().draw(request).await.map_err(|status| {
-            open_envelope(&status).unwrap_or_else(|| {
-                SqlError::new(
-                    SqlState::SystemError,
-                    "a compute node cannot reach the leader",
-                )
-                .detail(format!("The call failed: {}.", root_cause(&status)))
-            })
-        })?;
-        Ok(reply.get_ref().first)
+        let reply = self.client.clone().draw(request).await;
+        Ok(reply
+            .map_err(|status| self.failure(&status))?
+            .get_ref()
+            .first)
+    }
+
+    async fn mend(&self, Term(term): Term, file: FileId) -> Result<()> {
+        let file = file.to_string();
+        let request = signed(proto::MendRequest { term, file }, &self.secret);
+        let reply = self.client.clone().mend(request).await;
+        reply.map(drop).map_err(|status| self.failure(&status))
     }
 }
 
@@ -130,17 +157,23 @@ struct LeaderService {
 
 #[tonic::async_trait]
 impl Leader for LeaderService {
-    type JoinStream = BoxStream<'static, Result<proto::Assignment, Status>>;
+    type JoinStream = BoxStream<'static, Result<proto::Encoded, Status>>;
 
     async fn join(
         &self,
-        request: Request<proto::JoinRequest>,
+        request: Request<proto::Encoded>,
     ) -> Result<Response<Self::JoinStream>, Status> {
-        let registration = request.into_inner().try_into().map_err(failed)?;
         let leader = Arc::clone(&self.leader);
-        let work = async move { leader.register(registration).await };
-        let assignment = run_on(&self.workers, work).await?;
-        let replies = stream::iter([Ok((&assignment).into())]).chain(stream::pending());
+        let work = async move {
+            let registration = &request.get_ref().bytes;
+            check_release(&decode::<String>(registration)?)?;
+            leader.register(decode(registration)?).await
+        };
+        let Lease { assignment, guard } = run_on(&self.workers, work).await?;
+        let bytes = encode(&assignment).map_err(failed)?;
+        let term_ends = async move { guard.token().cancelled().await };
+        let replies = stream::iter([Ok(proto::Encoded { bytes })])
+            .chain(stream::pending().take_until(term_ends));
         Ok(Response::new(replies.boxed()))
     }
 
@@ -153,5 +186,16 @@ impl Leader for LeaderService {
         let work = async move { leader.draw(SequenceId(sequence), count).await };
         let first = run_on(&self.workers, work).await?;
         Ok(Response::new(proto::Drawn { first }))
+    }
+
+    async fn mend(
+        &self,
+        request: Request<proto::MendRequest>,
+    ) -> Result<Response<proto::Empty>, Status> {
+        let proto::MendRequest { term, file } = request.into_inner();
+        let (leader, file) = (Arc::clone(&self.leader), file_id(&file)?);
+        let work = async move { leader.mend(Term(term), file).await };
+        run_on(&self.workers, work).await?;
+        Ok(Response::new(proto::Empty {}))
     }
 }

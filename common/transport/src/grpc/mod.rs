@@ -12,22 +12,27 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::BoxFuture;
+use slipher_common::ids::FileId;
 use slipher_common::{Result, SqlError, SqlState};
 use subtle::ConstantTimeEq;
 use tokio::net::TcpListener;
 use tokio::runtime::{Handle, Runtime};
+use tokio_util::task::AbortOnDropHandle;
 use tonic::metadata::BinaryMetadataValue;
 use tonic::service::Routes;
 use tonic::transport::server::TcpIncoming;
-use tonic::transport::{Channel, Endpoint, Server};
+use tonic::transport::{
+    Certificate, Channel, ClientTlsConfig, Endpoint, Identity, Server, ServerTlsConfig,
+};
 use tonic::{Code, Request, Status};
 
+use crate::malformed;
 pub use client::RemoteNode;
 pub use join::{LeaderApi, Membership};
 
-const PING_INTERVAL: Duration = Duration::from_secs(2);
-const PING_TIMEOUT: Duration = Duration::from_secs(5);
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+const PING_INTERVAL: Duration = Duration::from_secs(1);
+const PING_TIMEOUT: Duration = Duration::from_secs(3);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 const STREAM_WINDOW_BYTES: u32 = 2 << 20;
 /// HTTP/2's greatest, so that streams which wait for their consumer never block the others.
 const CONNECTION_WINDOW_BYTES: u32 = i32::MAX as u32;
@@ -37,15 +42,29 @@ const SECRET_KEY: &str = "slipher-secret-bin";
 /// Names the data directory that a call is meant for, in case another has taken its address.
 const HOLDER_KEY: &str = "slipher-holder-bin";
 
+/// What every process of a cluster shows and trusts, in PEM.
+#[derive(Clone)]
+pub struct ClusterTls {
+    pub authority: String,
+    /// For [`Self::NAME`], since a process is known by its secret and not by its address.
+    pub certificate: String,
+    pub key: String,
+}
+
+impl ClusterTls {
+    pub const NAME: &str = "slipher-cluster";
+}
+
 /// A process's end of the cluster's network.
 pub struct Network {
     secret: Arc<[u8]>,
+    tls: Option<ClusterTls>,
     handle: Handle,
     runtime: Option<Runtime>,
 }
 
 impl Network {
-    pub fn new(secret: &str) -> Result<Arc<Self>> {
+    pub fn new(secret: &str, tls: Option<ClusterTls>) -> Result<Arc<Self>> {
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         let runtime = tokio::runtime::Builder::new_multi_thread()
             .worker_threads(cores.div_ceil(4))
@@ -55,16 +74,25 @@ impl Network {
             .map_err(|error| SqlError::io("start the network threads", error))?;
         Ok(Arc::new(Self {
             secret: secret.as_bytes().into(),
+            tls,
             handle: runtime.handle().clone(),
             runtime: Some(runtime),
         }))
     }
 
     fn connect(&self, address: &str) -> Result<Channel> {
-        let endpoint = Endpoint::from_shared(format!("http://{address}")).map_err(|_| {
-            let message = format!("\"{address}\" is not of the form HOST:PORT");
-            SqlError::new(SqlState::ConfigFileError, message)
-        })?;
+        let scheme = if self.tls.is_some() { "https" } else { "http" };
+        let mut endpoint =
+            Endpoint::from_shared(format!("{scheme}://{address}")).map_err(|_| {
+                let message = format!("\"{address}\" is not of the form HOST:PORT");
+                SqlError::new(SqlState::ConfigFileError, message)
+            })?;
+        if let Some(tls) = &self.tls {
+            let config = (ClientTlsConfig::new().timeout(CONNECT_TIMEOUT))
+                .ca_certificate(Certificate::from_pem(&tls.authority));
+            endpoint = (endpoint.tls_config(config.domain_name(ClusterTls::NAME)))
+                .map_err(SqlError::internal)?;
+        }
         let _on_network_threads = self.handle.enter();
         Ok(endpoint
             .connect_timeout(CONNECT_TIMEOUT)
@@ -77,10 +105,18 @@ impl Network {
 
     /// Serves `routes` until the returned future, which reports a failure, is dropped.
     fn serve(&self, listener: TcpListener, routes: Routes) -> BoxFuture<'static, SqlError> {
+        let tls = self.tls.clone();
         let serving = async move {
             // A listener is tied to the runtime that opened it.
             let listener = TcpListener::from_std(listener.into_std()?)?;
-            Server::builder()
+            let mut server = Server::builder();
+            if let Some(tls) = tls {
+                let config =
+                    ServerTlsConfig::new().identity(Identity::from_pem(tls.certificate, tls.key));
+                server = (server.tls_config(config.timeout(CONNECT_TIMEOUT)))
+                    .map_err(std::io::Error::other)?;
+            }
+            server
                 .http2_keepalive_interval(Some(PING_INTERVAL))
                 .http2_keepalive_timeout(Some(PING_TIMEOUT))
                 .initial_stream_window_size(STREAM_WINDOW_BYTES)
@@ -90,11 +126,10 @@ impl Network {
                 .await
                 .map_err(std::io::Error::other)
         };
-        let mut task = tokio::task::JoinSet::new();
-        task.spawn_on(serving, &self.handle);
+        let task = AbortOnDropHandle::new(self.handle.spawn(serving));
         Box::pin(async move {
-            match task.join_next().await {
-                Some(Ok(Err(error))) => SqlError::io("serve the cluster port", error),
+            match task.await {
+                Ok(Err(error)) => SqlError::io("serve the cluster port", error),
                 _ => SqlError::internal("the cluster port closed"),
             }
         })
@@ -116,6 +151,10 @@ fn signed<T>(message: T, secret: &[u8]) -> Request<T> {
     value.set_sensitive(true);
     request.metadata_mut().insert_bin(SECRET_KEY, value);
     request
+}
+
+fn file_id(name: &str) -> Result<FileId, Status> {
+    name.parse().map_err(|_| failed(malformed("file name")))
 }
 
 fn carries(request: &Request<()>, key: &str, expected: &[u8]) -> bool {

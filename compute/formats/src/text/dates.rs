@@ -2,18 +2,30 @@
 
 use slipher_common::load::{DateFormat, ValueRules};
 use slipher_common::text::parse::{self, Rounding};
+use slipher_common::types::MICROS_PER_DAY;
 use slipher_common::{Result, SqlError, SqlState};
 
 use super::diagnosis::date_hint;
 use crate::showing;
 
-const MICROS_PER_DAY: i64 = 86_400_000_000;
 /// The years from 1 to 9999. A count beyond them is most likely in another unit.
 const EPOCH_MICROS: std::ops::Range<i128> = -62_135_596_800_000_000..253_402_300_800_000_000;
 
+/// Precedes the standard text of a value that its file has stored as a date or a timestamp. The
+/// statement's formats are not meant for those.
+pub const TYPED_MARK: u8 = 1;
+
+fn format_of<'a>(field: &'a [u8], given: &'a DateFormat) -> (&'a [u8], &'a DateFormat) {
+    match field {
+        [TYPED_MARK, text @ ..] => (text, &DateFormat::YearFirst),
+        _ => (field, given),
+    }
+}
+
 /// Each of these gives `None` for a value that ACCEPTANYDATE makes NULL.
 pub fn date(field: &[u8], rules: &ValueRules) -> Result<Option<i32>> {
-    let days = match &rules.dates {
+    let (field, format) = format_of(field, &rules.dates);
+    let days = match format {
         DateFormat::YearFirst => year_first(field, "DATEFORMAT").and_then(parse::date),
         DateFormat::Auto | DateFormat::Epoch(_) => parse::date(field),
         DateFormat::Pattern(pattern) => pattern
@@ -24,7 +36,8 @@ pub fn date(field: &[u8], rules: &ValueRules) -> Result<Option<i32>> {
 }
 
 pub fn timestamp(field: &[u8], rules: &ValueRules) -> Result<Option<i64>> {
-    let micros = match &rules.timestamps {
+    let (field, format) = format_of(field, &rules.timestamps);
+    let micros = match format {
         DateFormat::YearFirst => year_first(field, "TIMEFORMAT").and_then(parse::timestamp),
         DateFormat::Auto => parse::timestamp(field),
         DateFormat::Pattern(pattern) => pattern.read(field, "timestamp"),
@@ -34,7 +47,8 @@ pub fn timestamp(field: &[u8], rules: &ValueRules) -> Result<Option<i64>> {
 }
 
 pub fn instant(field: &[u8], rules: &ValueRules) -> Result<Option<i64>> {
-    let micros = match &rules.timestamps {
+    let (field, format) = format_of(field, &rules.timestamps);
+    let micros = match format {
         DateFormat::YearFirst => {
             year_first(field, "TIMEFORMAT").and_then(|field| parse::timestamptz(field, rules.zone))
         }

@@ -8,6 +8,7 @@ use slipher_common::types::SqlType;
 use slipher_common::{SqlError, SqlState};
 
 use crate::showing;
+use crate::utf8::invalid_utf8;
 
 const USUAL_DELIMITERS: [u8; 4] = [b',', b'\t', b';', b'|'];
 const USUAL_NULL_TEXTS: [&str; 7] = ["null", "\\N", "na", "n/a", "nan", "none", "nil"];
@@ -33,7 +34,11 @@ pub enum Problem {
     FieldCount(usize),
     /// Any other fault of the row as a whole.
     Row(SqlError),
+    /// It is kept, with its invalid characters replaced.
+    Mended,
     Value {
+        /// Whether the row is kept, with something else for the value.
+        is_kept: bool,
         position: usize,
         /// Of the value in its row, where that is known.
         offset: usize,
@@ -46,6 +51,13 @@ impl BadRow {
     /// Whether the rows after it cannot be told apart.
     pub fn is_fatal(&self) -> bool {
         matches!(self.problem, Problem::Malformed(_))
+    }
+
+    pub fn is_kept(&self) -> bool {
+        matches!(
+            self.problem,
+            Problem::Mended | Problem::Value { is_kept: true, .. }
+        )
     }
 
     pub fn explain(
@@ -80,6 +92,7 @@ impl BadRow {
                 (None, malformed.into(), hint)
             }
             Problem::Row(error) => (None, error, None),
+            Problem::Mended => (None, invalid_utf8(), None),
             Problem::FieldCount(fields) => {
                 let (code, reason) = if fields < columns.len() {
                     MISSING_FIELDS
@@ -102,6 +115,7 @@ impl BadRow {
                 offset,
                 value,
                 error,
+                ..
             } => {
                 let column = &columns[position];
                 rejection.code = error_code(error.state, column.sql_type);

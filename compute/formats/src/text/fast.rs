@@ -3,6 +3,7 @@
 //! `None` means only that the value has another shape: the general parser then decides. The
 //! numeric paths take the whole strip, so that they can load eight bytes whatever the length.
 
+use slipher_common::types::MICROS_PER_DAY;
 use slipher_common::zone::Zone;
 use std::ops::Range;
 
@@ -132,7 +133,6 @@ pub fn time(field: &[u8]) -> Option<i64> {
 /// A date and a time in the shapes above, perhaps marked as UTC.
 #[inline(always)]
 pub fn timestamp(field: &[u8]) -> Option<i64> {
-    const MICROS_PER_DAY: i64 = 86_400_000_000;
     let (day, [b' ' | b'T', rest @ ..]) = field.split_at_checked(10)? else {
         return None;
     };

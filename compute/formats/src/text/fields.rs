@@ -6,8 +6,8 @@
 
 use std::ops::Range;
 
-use slipher_common::load::TextFormat;
 use slipher_common::load::records::{MAX_ROW_BYTES, Malformed, is_padding};
+use slipher_common::load::{RowShape, TextFormat};
 use slipher_common::table::Column;
 use slipher_common::types::SqlType;
 
@@ -64,10 +64,11 @@ pub struct Strip {
     escaped: Vec<usize>,
     /// The values, for a dialect that cannot leave them in place. The spans then lie in this.
     copied: Vec<u8>,
-    /// The rows that were passed over, by where they start.
+    /// By where their rows start.
     problems: Vec<(usize, Problem)>,
-    /// Under FILLRECORD, what stands for each column's field if it is missing.
-    fillings: Option<Vec<Span>>,
+    shape: RowShape,
+    /// What stands for each column's field if it may be missing, and is.
+    fillings: Vec<Span>,
     max_rows: usize,
     /// Blank lines from here on are no rows.
     blanks_from: usize,
@@ -76,7 +77,7 @@ pub struct Strip {
 impl Strip {
     pub fn new(format: &TextFormat, columns: &[Column]) -> Self {
         let filling = |column: &Column| match column.sql_type {
-            SqlType::Varchar(_) => Span::new(0, 0),
+            SqlType::Varchar(_) if format.shape == RowShape::Filled => Span::new(0, 0),
             _ => Span::NULL,
         };
         Self {
@@ -88,9 +89,8 @@ impl Strip {
             escaped: Vec::new(),
             copied: Vec::new(),
             problems: Vec::new(),
-            fillings: format
-                .fills_rows
-                .then(|| columns.iter().map(filling).collect()),
+            shape: format.shape,
+            fillings: columns.iter().map(filling).collect(),
             max_rows: 0,
             blanks_from: 0,
         }
@@ -148,7 +148,7 @@ impl Strip {
         } else if start >= self.blanks_from && matches!(text[start..next], [b'\n'] | [b'\r', b'\n'])
         {
             self.skip_row(next, None);
-        } else if self.has_all_fields() || self.fill_row() {
+        } else if self.has_all_fields() || self.fit_row() {
             self.row_starts.push(next);
         } else {
             self.skip_row(next, Some(Problem::FieldCount(self.open_fields())));
@@ -174,26 +174,34 @@ impl Strip {
         (next >= STRIP_BYTES || self.rows() == self.max_rows).then_some(Stop::Full)
     }
 
+    /// Returns whether the format lets the open row be given the right number of fields.
     #[cold]
-    fn fill_row(&mut self) -> bool {
-        let missing = self
-            .fillings
-            .as_ref()
-            .and_then(|all| all.get(self.open_fields()..));
-        missing
-            .inspect(|missing| self.spans.extend(*missing))
-            .is_some()
+    fn fit_row(&mut self) -> bool {
+        match (self.shape, self.fillings.get(self.open_fields()..)) {
+            (RowShape::Exact, _) | (RowShape::Filled, None) => return false,
+            (RowShape::Filled | RowShape::Loose, Some(missing)) => self.spans.extend(missing),
+            (RowShape::Loose, None) => self.keep_fields_of(self.rows() + 1),
+        }
+        true
+    }
+
+    fn keep_fields_of(&mut self, rows: usize) {
+        let spans = rows * self.columns;
+        self.spans.truncate(spans);
+        (self.escaped).truncate(self.escaped.partition_point(|&index| index < spans));
+    }
+
+    /// Reports something about the open row.
+    pub fn note(&mut self, problem: Problem) {
+        self.problems.push((self.row_start(self.rows()), problem));
     }
 
     /// Drops the open row, which is the text before `next`.
     pub fn skip_row(&mut self, next: usize, problem: Option<Problem>) {
-        let (rows, spans) = (self.rows(), self.rows() * self.columns);
-        self.spans.truncate(spans);
-        self.escaped
-            .truncate(self.escaped.partition_point(|&index| index < spans));
-        let start = std::mem::replace(&mut self.row_starts[rows], next);
-        self.problems
-            .extend(problem.map(|problem| (start, problem)));
+        let rows = self.rows();
+        self.keep_fields_of(rows);
+        problem.into_iter().for_each(|problem| self.note(problem));
+        self.row_starts[rows] = next;
     }
 
     pub fn rows(&self) -> usize {

@@ -15,7 +15,8 @@ use slipher_common::{Result, SqlError, SqlState};
 
 use super::diagnosis::Problem;
 use super::fields::{Stop, Strip};
-use super::parser::{invalid_utf8, mend};
+use crate::is_same_name;
+use crate::utf8::{invalid_utf8, mend};
 
 pub fn split(
     strip: &mut Strip,
@@ -40,7 +41,8 @@ pub fn split(
                         &mend(&text[start..end], replacement),
                         mapping,
                         columns,
-                    ),
+                    )
+                    .inspect(|()| strip.note(Problem::Mended)),
                     (Err(_), None) => Err(invalid_utf8()),
                 }
             }
@@ -80,13 +82,7 @@ fn add_fields(
                     .hint("Rows that are arrays need a jsonpaths file. An array around all the rows must go, with its commas."));
             }
             &JsonMapping::ByName { ignores_case } => {
-                let is_near = |key: &str| {
-                    ignores_case
-                        && key
-                            .chars()
-                            .flat_map(char::to_lowercase)
-                            .eq(column.name.chars().flat_map(char::to_lowercase))
-                };
+                let is_near = |key: &str| ignores_case && is_same_name(key, &column.name);
                 member(&members, |key| key == column.name).or_else(|| member(&members, is_near))
             }
             JsonMapping::Paths(paths) if let Some(JsonPath(steps)) = paths.get(position) => {

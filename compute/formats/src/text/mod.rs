@@ -20,6 +20,7 @@ mod tests;
 
 use std::sync::Arc;
 
+pub use dates::TYPED_MARK;
 pub use diagnosis::error_code;
 use futures::{Stream, StreamExt, TryStreamExt, future, stream};
 use parser::Parser;
@@ -27,14 +28,13 @@ pub use piece::read_piece;
 use reader::{FirstLine, Reader};
 use slipher_common::Result;
 use slipher_common::load::{Chunk, STDIN_NAME, TextFormat};
-use slipher_common::table::Column;
 
-use crate::{Batches, LoadLog};
+use crate::{Batches, LoadLog, Projection};
 
 pub fn read_chunks(
     chunks: impl Stream<Item = Result<Chunk>> + Send + 'static,
     format: &TextFormat,
-    columns: Vec<Column>,
+    columns: Projection,
     log: Arc<LoadLog>,
 ) -> Batches {
     let record = log.begin(STDIN_NAME, &(0..0), 0);

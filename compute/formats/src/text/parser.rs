@@ -4,26 +4,24 @@ use std::collections::VecDeque;
 
 use arrow::array::{BooleanArray, RecordBatch};
 use arrow::compute::filter;
-use arrow::datatypes::SchemaRef;
 use slipher_common::load::records::{MAX_ROW_BYTES, Malformed, count_newlines};
 use slipher_common::load::{Dialect, TextFormat};
-use slipher_common::table::{Column, schema_of};
 use slipher_common::types::SqlType;
-use slipher_common::{Result, SqlError, SqlState};
+use slipher_common::{Result, SqlError};
 
 use super::columns::{BadValue, Converter, Fields, converter};
 use super::diagnosis::{BadRow, Problem};
 use super::fields::{Stop, Strip};
 use super::{final_line_endings, json, lines};
-use crate::batch_rows;
+use crate::utf8::{invalid_utf8, may_have_noncharacter, mend};
+use crate::{Projection, batch_of, batch_rows};
 
 /// A batch of long rows ends early, at about this much text.
 const BATCH_TEXT_BYTES: usize = 4 << 20;
 
 pub struct Parser {
     format: TextFormat,
-    columns: Vec<Column>,
-    schema: SchemaRef,
+    projection: Projection,
     strip: Strip,
     buffer: Vec<u8>,
     /// Where in `buffer` the first unparsed row starts, and how many lines came before it.
@@ -62,12 +60,11 @@ struct OpenBatch {
 }
 
 impl Parser {
-    pub fn new(format: &TextFormat, columns: Vec<Column>) -> Self {
+    pub fn new(format: &TextFormat, projection: Projection) -> Self {
         Self {
             format: format.clone(),
-            schema: schema_of(&columns).into(),
-            strip: Strip::new(format, &columns),
-            columns,
+            strip: Strip::new(format, &projection.columns),
+            projection,
             buffer: Vec::new(),
             parsed: 0,
             lines: 0,
@@ -80,7 +77,7 @@ impl Parser {
 
     /// With a single column, a blank line is a row like any other.
     pub fn ignores_final_blank_lines(&self) -> bool {
-        self.columns.len() > 1
+        self.projection.columns.len() > 1
     }
 
     pub fn push(&mut self, block: &[u8]) {
@@ -120,12 +117,12 @@ impl Parser {
     }
 
     pub fn empty_batch(&self) -> RecordBatch {
-        RecordBatch::new_empty(self.schema.clone())
+        RecordBatch::new_empty(self.projection.schema.clone())
     }
 
     /// It must not be called again after a fatal row.
     pub fn next(&mut self) -> Result<Parsed> {
-        let max_rows = batch_rows(self.columns.len());
+        let max_rows = batch_rows(self.projection.columns.len());
         // What blank lines mean depends on whether anything follows them.
         let end = if self.has_ended() {
             self.buffer.len()
@@ -154,7 +151,7 @@ impl Parser {
 
     /// The error for a row of this parser's, whose input began on `first_line` of `file`.
     pub fn explain(&self, bad: BadRow, file: &str, first_line: u64) -> SqlError {
-        bad.explain(&self.format, &self.columns, file, first_line)
+        bad.explain(&self.format, &self.projection.columns, file, first_line)
     }
 
     /// Returns whether there may be more whole rows before `end`.
@@ -187,13 +184,20 @@ impl Parser {
                 strip,
                 text,
                 mapping,
-                &self.columns,
+                &self.projection.columns,
                 format.values.replacement,
             ),
         };
         let length = self.strip.row_start(self.strip.rows());
         let mut problems = self.strip.take_problems();
-        for (row, position, value, error) in self.convert(&mut batch, length) {
+        for Fault {
+            row,
+            position,
+            is_kept,
+            error,
+        } in self.convert(&mut batch, length)
+        {
+            let value = self.value_at(length, row, position).to_vec();
             let start = self.strip.row_start(row);
             let span = self.strip.span(row, position).range();
             let offset = if self.strip.copied().is_empty() {
@@ -201,10 +205,13 @@ impl Parser {
             } else {
                 0
             };
-            batch.rejected.push(batch.rows + row);
+            batch
+                .rejected
+                .extend((!is_kept).then_some(batch.rows + row));
             problems.push((
                 start,
                 Problem::Value {
+                    is_kept,
                     position,
                     offset,
                     value,
@@ -251,11 +258,10 @@ impl Parser {
 
     fn open_batch(&self, max_rows: usize) -> OpenBatch {
         // Each field takes at least a byte, so a small file needs only small arrays.
-        let rows = max_rows.min((self.buffer.len() + 1) / self.columns.len().max(1));
-        let converters = self.columns.iter();
+        let rows = max_rows.min((self.buffer.len() + 1) / self.projection.columns.len().max(1));
         OpenBatch {
-            converters: converters
-                .map(|c| converter(c.sql_type, &self.format.values, rows))
+            converters: (self.projection.wanted())
+                .map(|(_, column)| converter(column.sql_type, &self.format.values, rows))
                 .collect(),
             rows: 0,
             rejected: Vec::new(),
@@ -274,93 +280,101 @@ impl Parser {
                 .map(|array| filter(array, &kept))
                 .collect::<Result<_, _>>()?;
         }
-        Ok(RecordBatch::try_new(self.schema.clone(), arrays)?)
+        batch_of(
+            &self.projection.schema,
+            arrays,
+            batch.rows - batch.rejected.len(),
+        )
     }
 
-    /// Appends the strip's rows to the batch. Returns the first bad value of each row that has one:
-    /// its row, its column, its text and its error.
-    fn convert(
-        &mut self,
-        batch: &mut OpenBatch,
-        length: usize,
-    ) -> Vec<(usize, usize, Vec<u8>, SqlError)> {
-        let strip = &self.strip;
-        let bytes = match strip.copied() {
+    /// The text in which the strip's values lie, if its rows take `length` bytes of the input.
+    fn strip_text(&self, length: usize) -> &[u8] {
+        match self.strip.copied() {
             [] => &self.buffer[self.parsed..][..length],
             copied => copied,
-        };
-        let value_at = |row, position| {
-            bytes
-                .get(strip.span(row, position).range())
-                .unwrap_or_default()
-        };
-        let (mut bad, replacement) = (Vec::new(), self.format.values.replacement);
-        let mended;
-        let text = match simdutf8::basic::from_utf8(bytes) {
-            Ok(text) if replacement.is_none() || text.is_ascii() => text,
-            _ => {
-                for (position, column) in self.columns.iter().enumerate() {
-                    let accepts =
-                        replacement.is_some() && matches!(column.sql_type, SqlType::Varchar(_));
-                    let rows = (0..strip.rows()).filter(|&row| {
-                        !accepts && str::from_utf8(value_at(row, position)).is_err()
-                    });
-                    bad.extend(rows.map(|row| (row, position, invalid_utf8())));
-                }
-                mended = mend(bytes, replacement);
-                &mended
+        }
+    }
+
+    fn value_at(&self, length: usize, row: usize, position: usize) -> &[u8] {
+        let span = self.strip.span(row, position).range();
+        self.strip_text(length).get(span).unwrap_or_default()
+    }
+
+    /// Appends the strip's rows to the batch. Returns the worst fault of each row that has any.
+    fn convert(&self, batch: &mut OpenBatch, length: usize) -> Vec<Fault> {
+        let (strip, bytes, rules) = (&self.strip, self.strip_text(length), &self.format.values);
+        let (mut faults, mended) = (Vec::new(), self.mended(bytes));
+        let text = match &mended {
+            Ok(text) => text,
+            Err(mended) => {
+                faults = self.find_mended(length, mended.as_bytes());
+                mended.as_str()
             }
         };
         let has_nul = memchr::memchr(0, bytes).is_some();
-        let is_json = matches!(self.format.dialect, Dialect::Json(_));
-        for (position, converter) in batch.converters.iter_mut().enumerate() {
+        let null_text = match self.format.dialect {
+            // No text is equal to this one, which is not UTF-8.
+            Dialect::Json(_) => b"\xff",
+            _ => self.format.null_text.as_bytes(),
+        };
+        for ((position, column), converter) in self.projection.wanted().zip(&mut batch.converters) {
             let fields = Fields {
                 text,
                 strip,
                 has_nul,
                 position,
-                column: &self.columns[position],
-                // No text is equal to this one, which is not UTF-8.
-                null_text: if is_json {
-                    b"\xff"
-                } else {
-                    self.format.null_text.as_bytes()
-                },
+                column,
+                null_text,
             };
-            let found: Vec<BadValue> = converter.append(&fields);
-            bad.extend(found.into_iter().map(|(row, error)| (row, position, error)));
+            let is_kept = rules.accepts_any_value;
+            let fault = |(row, error): BadValue| Fault {
+                row,
+                position,
+                is_kept,
+                error,
+            };
+            faults.extend(converter.append(&fields).into_iter().map(fault));
         }
-        bad.sort_by_key(|(row, ..)| *row);
-        bad.dedup_by_key(|(row, ..)| *row);
-        Vec::from_iter(
-            (bad.into_iter()).map(|(row, position, error)| {
-                (row, position, value_at(row, position).to_vec(), error)
-            }),
-        )
+        faults.sort_by_key(|fault| (fault.row, fault.is_kept));
+        faults.dedup_by_key(|fault| fault.row);
+        faults
+    }
+
+    /// The text as it is, or else with replacements.
+    fn mended<'a>(&self, bytes: &'a [u8]) -> Result<&'a str, String> {
+        let replacement = self.format.values.replacement;
+        match simdutf8::basic::from_utf8(bytes) {
+            Ok(text) if replacement.is_none() || !may_have_noncharacter(text) => Ok(text),
+            _ => Err(mend(bytes, replacement)),
+        }
+    }
+
+    #[cold]
+    fn find_mended(&self, length: usize, mended: &[u8]) -> Vec<Fault> {
+        let (mut faults, rules) = (Vec::new(), &self.format.values);
+        for (position, column) in self.projection.wanted() {
+            let is_kept = rules.accepts_any_value
+                || (rules.replacement.is_some() && matches!(column.sql_type, SqlType::Varchar(_)));
+            let rows = (0..self.strip.rows()).filter(|&row| {
+                let now = mended.get(self.strip.span(row, position).range());
+                now.unwrap_or_default() != self.value_at(length, row, position)
+            });
+            faults.extend(rows.map(|row| Fault {
+                row,
+                position,
+                is_kept,
+                error: invalid_utf8(),
+            }));
+        }
+        faults
     }
 }
 
-/// Text of the same length. With a `replacement`, that also stands for Unicode's noncharacters.
-pub fn mend(bytes: &[u8], replacement: Option<u8>) -> String {
-    let stand_in = |bytes| std::iter::repeat_n(char::from(replacement.unwrap_or(b'?')), bytes);
-    let is_noncharacter =
-        |c: char| matches!(c, '\u{fdd0}'..='\u{fdef}') || c as u32 & 0xfffe == 0xfffe;
-    let mut text = String::with_capacity(bytes.len());
-    for chunk in bytes.utf8_chunks() {
-        for c in chunk.valid().chars() {
-            match replacement.is_some() && is_noncharacter(c) {
-                true => text.extend(stand_in(c.len_utf8())),
-                false => text.push(c),
-            }
-        }
-        text.extend(stand_in(chunk.invalid().len()));
-    }
-    text
-}
-
-#[cold]
-pub fn invalid_utf8() -> SqlError {
-    let message = "invalid byte sequence for encoding \"UTF8\"";
-    SqlError::new(SqlState::CharacterNotInRepertoire, message)
-        .hint("If the file is in Latin-1 and not UTF-8, add ENCODING ISO88591. ACCEPTINVCHARS replaces such bytes in a VARCHAR.")
+/// A bad value in a strip.
+struct Fault {
+    row: usize,
+    position: usize,
+    /// Whether its row is kept, with something else in its place.
+    is_kept: bool,
+    error: SqlError,
 }

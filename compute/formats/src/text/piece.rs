@@ -14,13 +14,12 @@ use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use slipher_common::files::FileReader;
 use slipher_common::load::records::{Preamble, RowScanner, count_newlines};
 use slipher_common::load::{TextFormat, failed_at};
-use slipher_common::table::Column;
 use slipher_common::{Result, SqlError};
 
 use super::final_line_endings;
 use super::parser::Parser;
 use super::reader::{FirstLine, Reader};
-use crate::{Batches, LoadLog};
+use crate::{Batches, LoadLog, Projection};
 
 /// How much is read at a time to find where rows begin and end.
 const PROBE_BYTES: u64 = 48 << 10;
@@ -31,7 +30,7 @@ pub async fn read_piece(
     file: FileReader,
     piece: Range<u64>,
     format: &TextFormat,
-    columns: Vec<Column>,
+    columns: Projection,
     log: Arc<LoadLog>,
 ) -> Result<Batches> {
     let record = log.begin(file.name(), &piece, file.size());

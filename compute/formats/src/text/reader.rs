@@ -10,11 +10,10 @@ use futures::{StreamExt, TryStreamExt};
 use slipher_common::Result;
 use slipher_common::load::records::Preamble;
 use slipher_common::load::{FileRead, TextFormat, failed_at};
-use slipher_common::table::Column;
 
 use super::charset::to_utf8;
 use super::parser::{Parsed, Parser};
-use crate::{Batches, LoadLog};
+use crate::{Batches, LoadLog, Projection, avro};
 
 pub struct Reader {
     pub blocks: BoxStream<'static, Result<Bytes>>,
@@ -38,13 +37,20 @@ impl Reader {
     pub fn whole(
         mut blocks: BoxStream<'static, Result<Bytes>>,
         format: &TextFormat,
-        columns: Vec<Column>,
+        columns: Projection,
         record: FileRead,
         log: Arc<LoadLog>,
     ) -> Self {
         if let Some(compression) = format.compression {
             blocks = compression.decode(&record.name, blocks);
         }
+        let transcoded;
+        let format = if format.is_avro {
+            (blocks, transcoded) = avro::to_json(&record.name, blocks, format, &columns);
+            &transcoded
+        } else {
+            format
+        };
         let (mut preamble, name) = (Preamble::new(format), record.name.clone());
         let rows = to_utf8(format.charset, &name, blocks).map(move |block| {
             let block = block?;
@@ -85,16 +91,21 @@ impl Reader {
         while !self.log.is_full() {
             match self.parser.next()? {
                 Parsed::Batch(batch) => return Ok(Some(batch)),
+                Parsed::Bad(bad) if bad.is_kept() && !self.log.count_replacement() => {}
                 Parsed::Bad(bad) => {
                     let first = match &mut self.first_line {
                         FirstLine::Known(line) => *line,
                         FirstLine::Counted(counting) => counting.await?,
                     };
                     self.first_line = FirstLine::Known(first);
-                    let is_fatal = bad.is_fatal();
+                    let (is_fatal, is_kept) = (bad.is_fatal(), bad.is_kept());
                     let error = self.parser.explain(*bad, &self.record.name, first);
                     if is_fatal {
                         return Err(self.log.fatal(error));
+                    } else if is_kept {
+                        self.log
+                            .list_replacement(*error.rejection.unwrap_or_default());
+                        continue;
                     }
                     self.log.reject(error)?;
                     self.record.errors += 1;
@@ -104,7 +115,10 @@ impl Reader {
                 }
                 Parsed::Nothing if self.parser.has_ended() => break,
                 Parsed::Nothing => match self.blocks.try_next().await? {
-                    Some(block) => self.parser.push(&block),
+                    Some(block) => {
+                        self.log.count_text(block.len());
+                        self.parser.push(&block);
+                    }
                     None if self.ends_input => self.parser.end_last_row(),
                     None => self.parser.end_before_unfinished_row(),
                 },

@@ -314,7 +314,11 @@ fn every_dialect() -> impl Strategy<Value = TextFormat> {
         |(dialect, [fills, skips, mends])| {
             let mut format = TextFormat {
                 dialect,
-                fills_rows: fills,
+                shape: if fills {
+                    slipher_common::load::RowShape::Filled
+                } else {
+                    Default::default()
+                },
                 ignores_blank_lines: skips,
                 ..pipes()
             };

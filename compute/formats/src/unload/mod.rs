@@ -12,7 +12,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
 use slipher_common::Result;
 use slipher_common::files::NewFile;
 use slipher_common::ids::SliceId;
-use slipher_common::unload::{UnloadFormat, UnloadSpec, UnloadedFile};
+use slipher_common::unload::{NULL_PARTITION, UnloadFormat, UnloadSpec, UnloadedFile};
 
 use self::columnar::ParquetEncoder;
 use self::text::{text_of, write_header, write_rows};
@@ -27,7 +27,6 @@ const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC
     .remove(b'_')
     .remove(b'.')
     .remove(b' ');
-const NULL_PARTITION: &str = "__HIVE_DEFAULT_PARTITION__";
 
 pub struct Unloader {
     spec: Arc<UnloadSpec>,

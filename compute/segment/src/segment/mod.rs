@@ -12,6 +12,7 @@ mod bounds;
 mod column;
 mod compressor;
 mod index;
+mod measure;
 mod reader;
 mod shape;
 mod writer;
@@ -19,9 +20,10 @@ mod writer;
 pub use block::Block;
 pub use bounds::{Bounds, OrderKey};
 pub use index::BlockEntry;
+pub use measure::{statistics, trial_sizes};
 pub use reader::{ColumnIndex, Segment};
-pub(crate) use reader::{read_at, read_error};
-pub use writer::{SegmentWriter, statistics, trial_sizes};
+pub(crate) use reader::{read_at, read_error, verify_segment};
+pub use writer::SegmentWriter;
 #[cfg(test)]
 pub use {compressor::inflate, index::Kind};
 

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::ErrorKind;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use prost::Message;
@@ -40,30 +40,20 @@ struct StoredColumn {
 impl Segment {
     /// Fails unless the file at `path` is the one that `file` describes.
     pub fn open(path: PathBuf, file: SegmentFile) -> Result<Self> {
-        let damaged = |damage: Damaged| damage.in_file(file.id);
-        let handle = File::open(&path).map_err(|cause| read_error(file.id, cause))?;
-        let size = handle
-            .metadata()
-            .map_err(|cause| read_error(file.id, cause))?
-            .len();
-        ensure(size == file.bytes, "its size is not the one committed").map_err(damaged)?;
-        let read_before = |end: u64, length: usize| {
-            let start = end
-                .checked_sub(length as u64)
-                .ok_or(damaged(Damaged("it is too short")))?;
-            read_at(&handle, start, length).map_err(|cause| read_error(file.id, cause))
-        };
-        let index_bytes = parse_footer(&read_before(size, FOOTER_BYTES)?, file).map_err(damaged)?;
-        let index = read_before(size - FOOTER_BYTES as u64, index_bytes)?;
-        Self::parse(&index, path, file).map_err(damaged)
+        let stored = Stored::open(&path, file.id)?;
+        Self::parse(stored, path, file).map_err(|damage| damage.in_file(file.id))
     }
 
-    fn parse(index: &[u8], path: PathBuf, file: SegmentFile) -> Parsed<Self> {
+    fn parse(stored: Stored, path: PathBuf, file: SegmentFile) -> Parsed<Self> {
         ensure(
-            xxh3_64(index) == file.checksum,
-            "its index fails its checksum",
+            stored.bytes == file.bytes,
+            "its size is not the one committed",
         )?;
-        let index = Index::decode(index).map_err(|_| Damaged("its index is malformed"))?;
+        ensure(
+            stored.checksum == file.checksum,
+            "its checksum is not the one committed",
+        )?;
+        let index = stored.index;
         let fits = |&rows: &u32| (1..=MAX_ZONE_ROWS).contains(&(rows as usize));
         ensure(
             index.zone_rows.iter().all(fits),
@@ -98,10 +88,6 @@ impl Segment {
             zone_starts,
             columns,
         })
-    }
-
-    pub fn file(&self) -> SegmentFile {
-        self.file
     }
 
     pub fn zones(&self) -> usize {
@@ -145,6 +131,49 @@ impl Segment {
         };
         size_of::<Self>() + self.columns.iter().map(column).sum::<usize>()
     }
+}
+
+/// A file whose index agrees with its footer.
+struct Stored {
+    handle: File,
+    bytes: u64,
+    checksum: u64,
+    index: Index,
+}
+
+impl Stored {
+    fn open(path: &Path, file: FileId) -> Result<Self> {
+        let damaged = |damage: Damaged| damage.in_file(file);
+        let unreadable = |cause| read_error(file, cause);
+        let handle = File::open(path).map_err(unreadable)?;
+        let bytes = handle.metadata().map_err(unreadable)?.len();
+        let read_before = |end: u64, length: usize| {
+            let start = end
+                .checked_sub(length as u64)
+                .ok_or(damaged(Damaged("it is too short")))?;
+            read_at(&handle, start, length).map_err(unreadable)
+        };
+        let (index_bytes, checksum) =
+            parse_footer(&read_before(bytes, FOOTER_BYTES)?).map_err(damaged)?;
+        let index = read_before(bytes - FOOTER_BYTES as u64, index_bytes)?;
+        ensure(xxh3_64(&index) == checksum, "its index fails its checksum").map_err(damaged)?;
+        let index =
+            Index::decode(&*index).map_err(|_| damaged(Damaged("its index is malformed")))?;
+        Ok(Self {
+            handle,
+            bytes,
+            checksum,
+            index,
+        })
+    }
+}
+
+pub fn verify_segment(path: &Path, file: FileId) -> Result<()> {
+    let Stored { handle, index, .. } = Stored::open(path, file)?;
+    for &entry in index.columns.iter().flat_map(|column| &column.blocks) {
+        read_block(&handle, entry, file)?;
+    }
+    Ok(())
 }
 
 /// One column's part of a segment's index.
@@ -208,11 +237,10 @@ impl ColumnIndex {
     /// Reads a block from the disk.
     pub fn read_block(&self, block: usize) -> Result<Block> {
         let (entry, file) = (self.stored().blocks[block], self.segment.file.id);
-        let stored = File::open(&self.segment.path)
-            .and_then(|handle| read_at(&handle, entry.offset, entry.stored_bytes as usize))
-            .map_err(|cause| read_error(file, cause))?;
+        let handle = File::open(&self.segment.path).map_err(|cause| read_error(file, cause))?;
+        let stored = read_block(&handle, entry, file)?;
         let rows = self.block_rows(block).len();
-        verify_and_inflate(stored, entry)
+        inflate(stored, entry)
             .and_then(|bytes| {
                 Block::parse(&bytes, rows, self.kind, self.sql_type.arrow_type(), file)
             })
@@ -220,27 +248,26 @@ impl ColumnIndex {
     }
 }
 
-fn verify_and_inflate(stored: Vec<u8>, entry: BlockEntry) -> Parsed<Vec<u8>> {
+fn read_block(handle: &File, entry: BlockEntry, file: FileId) -> Result<Vec<u8>> {
+    let stored = read_at(handle, entry.offset, entry.stored_bytes as usize)
+        .map_err(|cause| read_error(file, cause))?;
     ensure(
         xxh3_64(&stored) == entry.checksum,
         "a block fails its checksum",
-    )?;
-    inflate(stored, entry)
+    )
+    .map_err(|damage| damage.in_file(file))?;
+    Ok(stored)
 }
 
-/// Returns the index's length.
-fn parse_footer(footer: &[u8], file: SegmentFile) -> Parsed<usize> {
+/// Returns the index's length and checksum.
+fn parse_footer(footer: &[u8]) -> Parsed<(usize, u64)> {
     let mut input = Input(footer);
     let index_bytes = input.count(usize::MAX)?;
     let version = u32::from_le_bytes(input.array()?);
     let checksum = u64::from_le_bytes(input.array()?);
     ensure(input.array()? == MAGIC, "it does not end as a segment does")?;
     ensure(version == FORMAT_VERSION, "its format version is unknown")?;
-    ensure(
-        checksum == file.checksum,
-        "its checksum is not the one committed",
-    )?;
-    Ok(index_bytes)
+    Ok((index_bytes, checksum))
 }
 
 fn starts(sizes: impl Iterator<Item = u32>) -> Vec<usize> {

@@ -5,7 +5,7 @@ use std::io::Write;
 use slipher_common::ids::{FileId, FileKind};
 use slipher_common::spec::{DeleteReport, WriteSpec, concurrent_update};
 use slipher_common::{Result, SqlError};
-use slipher_segment::append_deletes;
+use slipher_segment::{append_deletes, seal_deletes};
 
 use super::Marked;
 use crate::slice::Slice;
@@ -38,11 +38,15 @@ pub fn store(slice: &Slice, spec: &WriteSpec, marked: Marked) -> Result<Vec<Dele
             bitmap: append_deletes(rows | &*slice.deleted_rows(&target.seen)?, *id, contents)?,
         });
     }
-    for (id, contents) in files.iter().filter(|(_, contents)| !contents.is_empty()) {
-        let mut handle = slice.create_file(*id)?;
+    for (id, contents) in files
+        .iter_mut()
+        .filter(|(_, contents)| !contents.is_empty())
+    {
+        seal_deletes(contents);
+        let mut handle = slice.disk.create(*id)?;
         (handle.write_all(contents))
             .map_err(|cause| SqlError::io(format_args!("write file \"{id}\""), cause))?;
-        slice.sync_file(*id, &handle)?;
+        slice.disk.sync(*id, &handle)?;
     }
     Ok(reports)
 }

@@ -20,13 +20,12 @@ use parking_lot::Mutex;
 use slipher_common::ids::SliceId;
 use slipher_common::row_id::RowId;
 use slipher_common::spec::{MarkSpec, Repeats};
-use slipher_common::stream::unordered;
+use slipher_common::stream::{StreamExec, unordered};
 use slipher_common::{Result, SqlError, SqlState};
 use slipher_segment::RowSet;
 
 pub use self::bitmaps::store;
 use crate::slice::Slice;
-use slipher_common::stream::StreamExec;
 
 /// The rows that one slice has marked.
 #[derive(Debug, Default)]
@@ -99,7 +98,8 @@ impl Marker {
                     .insert(id.row());
                 repeated |= !is_first;
                 // Every node marks its copy of a replicated row, but one new row is enough.
-                is_first && Some(id.slice().unwrap_or(self.spec.first_slice)) == self.slice
+                let owner = id.slice().unwrap_or(self.spec.first_slice);
+                is_first && Some(owner.among(self.spec.slice_count)) == self.slice
             };
             let passes = is_mine && stores.value(at);
             self.marked.updated_rows += u64::from(passes && ids.is_valid(at));

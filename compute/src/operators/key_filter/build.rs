@@ -22,6 +22,7 @@ use slipher_common::SqlError;
 use slipher_common::spec::KeyFilterSource;
 use slipher_transport::profile::Profiler;
 
+use super::filter::range_of;
 use super::{Courier, KeyFilters, Slot};
 
 /// Past this many rows on a node, a filter costs more to build and probe than it is likely to save.
@@ -128,10 +129,11 @@ impl Collector {
             let mut progress = self.progress.lock().take();
             for (at, (source, slot)) in self.targets.iter().enumerate() {
                 let keys = (progress.as_mut()).map(|done| std::mem::take(&mut done.keys[at]));
-                let all = || keys.iter().flatten().flatten().copied();
-                if let (Ok(profiler), Some(min), Some(max)) =
-                    (Profiler::of(context), all().min(), all().max())
-                {
+                let range = keys
+                    .as_deref()
+                    .map(range_of)
+                    .filter(|(min, max)| min <= max);
+                if let (Ok(profiler), Some((min, max))) = (Profiler::of(context), range) {
                     profiler.add_keys(source.id, min, max);
                 }
                 match source.is_shared {

@@ -20,13 +20,18 @@ pub enum KeySet {
     Bloom(Bloom),
 }
 
+/// With no keys, the least is above the greatest.
+pub(super) fn range_of(parts: &[Vec<i64>]) -> (i64, i64) {
+    (parts.iter().flatten()).fold((i64::MAX, i64::MIN), |(min, max), &key| {
+        (min.min(key), max.max(key))
+    })
+}
+
 impl KeyFilter {
     pub fn new(parts: &[Vec<i64>]) -> Self {
         let keys = || parts.iter().flatten().copied();
         let count: usize = parts.iter().map(Vec::len).sum();
-        let (min, max) = keys().fold((i64::MAX, i64::MIN), |(min, max), key| {
-            (min.min(key), max.max(key))
-        });
+        let (min, max) = range_of(parts);
         let span = if count == 0 { 0 } else { max.abs_diff(min) };
         let dense_bits =
             (count as u64 * MAX_BITMAP_BITS_PER_KEY).clamp(SMALL_BITMAP_BITS, MAX_BITMAP_BITS);

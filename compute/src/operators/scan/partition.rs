@@ -72,7 +72,7 @@ impl PartitionScan {
             let elapsed_compute = self.baseline.elapsed_compute().clone();
             let _timer = elapsed_compute.timer();
             if let Some(mut cursor) = self.cursor.take() {
-                if cursor.advance() {
+                if self.skip_to_admitted(&mut cursor) {
                     self.scan_zone(&mut cursor)?;
                     self.cursor = Some(cursor);
                 }
@@ -88,11 +88,18 @@ impl PartitionScan {
         Ok(batch)
     }
 
-    fn scan_zone(&mut self, cursor: &mut Cursor) -> Result<()> {
-        if !self.sieve.admits_zone(cursor) {
+    /// Returns whether the segment has such a zone. To skip one costs less than to read the clock.
+    fn skip_to_admitted(&mut self, cursor: &mut Cursor) -> bool {
+        while cursor.advance() {
+            if self.sieve.admits_zone(cursor) {
+                return true;
+            }
             self.zones_skipped.add(1);
-            return Ok(());
         }
+        false
+    }
+
+    fn scan_zone(&mut self, cursor: &mut Cursor) -> Result<()> {
         fail::fail_point!("scan-zone");
         self.zones_read.add(1);
         cursor.select_live(&mut self.selection);

@@ -147,7 +147,7 @@ impl PartitionWriter {
             .extend(origins.map(|unsynced| unsynced.file));
         self.finish_sync().await?;
         let slice = Arc::clone(&self.job.slice);
-        self.sync = Some(spawn_blocking(move || slice.sync_file(id, &handle)));
+        self.sync = Some(spawn_blocking(move || slice.disk.sync(id, &handle)));
         self.report.files.push(file);
         self.report
             .stats
@@ -187,7 +187,7 @@ impl Job {
             },
         ];
         self.write_both(ids, batches).inspect_err(|_| {
-            if let Err(failure) = self.slice.delete_files(&ids) {
+            if let Err(failure) = self.slice.disk.delete(&ids) {
                 tracing::warn!(%failure, "an unfinished segment is left behind");
             }
         })
@@ -227,7 +227,7 @@ impl Job {
             true => interleave::ZONE_ROWS,
             false => MAX_ZONE_ROWS,
         };
-        let handle = self.slice.create_file(id)?;
+        let handle = self.slice.disk.create(id)?;
         let mut out = BufWriter::new(&handle);
         let mut writer = SegmentWriter::new(&mut out, id, batches, order, zone_rows)?;
         let mut stats = Vec::new();

@@ -178,8 +178,8 @@ async fn files_are_listed_and_a_deleted_one_is_not_served_from_the_cache() {
     reports.extend(node.write(&[vec![batch]], &[], true).await.unwrap());
     let files: Vec<_> = reports.iter().map(|report| report.files[0].id).collect();
     let slice = &node.slices[0];
-    std::fs::write(slice.dir().join("notes.txt"), "").unwrap();
-    assert_eq!(slice.list_files().unwrap(), files);
+    std::fs::write(slice.disk.path_of(files[0]).with_file_name("notes.txt"), "").unwrap();
+    assert_eq!(slice.disk.list().unwrap(), files);
     assert_eq!(
         read(&node, node.scan_spec(&reports))
             .await
@@ -189,7 +189,7 @@ async fn files_are_listed_and_a_deleted_one_is_not_served_from_the_cache() {
     );
 
     // A hot scan does not touch the disk.
-    std::fs::remove_file(slice.dir().join(files[0].to_string())).unwrap();
+    std::fs::remove_file(slice.disk.path_of(files[0])).unwrap();
     assert_eq!(
         read(&node, node.scan_spec(&reports))
             .await
@@ -198,9 +198,10 @@ async fn files_are_listed_and_a_deleted_one_is_not_served_from_the_cache() {
         10
     );
 
-    slice.delete_files(&files).unwrap();
+    slice.disk.delete(&files).unwrap();
+    slice.forget(&files.iter().copied().collect());
     assert_eq!(
-        (slice.list_files().unwrap(), slice.cached_bytes()),
+        (slice.disk.list().unwrap(), slice.cached_bytes()),
         (vec![], 0)
     );
     let error = read(&node, node.scan_spec(&reports)).await.unwrap_err();

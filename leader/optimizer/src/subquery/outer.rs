@@ -4,12 +4,13 @@ use std::sync::Arc;
 
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{Column, JoinType, Result, ScalarValue, internal_datafusion_err};
-use datafusion::functions_aggregate::expr_fn::{count, max, min};
+use datafusion::functions_aggregate::expr_fn::count;
 use datafusion::logical_expr::expr::{SetComparison, SetQuantifier};
 use datafusion::logical_expr::{
     Expr, ExprSchemable, LogicalPlan, Operator, Subquery, binary_expr, lit, not,
 };
 use slipher_common::{SqlError, SqlState};
+use slipher_functions::aggregate::Aggregate;
 
 use super::domain::Source;
 use super::lift::{Correlation, Lifted};
@@ -176,10 +177,12 @@ impl Outer {
             self.has_match(subquery, Some((value, element)), names)?
         } else {
             // If any element satisfies an inequality, an extreme one does.
+            let element_type = element.get_type(subquery.schema())?;
+            let extreme = |which: Aggregate| which.udf(&element_type).call(vec![element.clone()]);
             let extremes = match op {
-                Operator::Gt | Operator::GtEq => vec![min(element)],
-                Operator::Lt | Operator::LtEq => vec![max(element)],
-                Operator::NotEq => vec![min(element.clone()), max(element)],
+                Operator::Gt | Operator::GtEq => vec![extreme(Aggregate::Min)],
+                Operator::Lt | Operator::LtEq => vec![extreme(Aggregate::Max)],
+                Operator::NotEq => vec![extreme(Aggregate::Min), extreme(Aggregate::Max)],
                 _ => return Err(unsupported(&format!("{op} with ANY or ALL"))),
             };
             let extremes = self.aggregates(subquery, extremes, names)?.into_iter();

@@ -24,6 +24,7 @@ use slipher_common::text::format::TextWriter;
 use slipher_common::{Result, SqlError};
 use slipher_functions::cast::{CastKind, cast_array};
 use slipher_sql::Series;
+use slipher_sql::limits::STACK_BYTES;
 use slipher_sql::statement::{CreateTable, Statement};
 use sqllogictest::{DB, DBOutput, DefaultColumnType, Runner};
 use tokio::runtime::{Builder, Runtime};
@@ -70,7 +71,13 @@ fn a_predicate_on_a_key_stays_above_grouping_sets() {
 /// A table's claimed size, from its position in the script.
 type Size = fn(u64) -> u64;
 
-fn run_script(name: &str) {
+/// With the stack that the leader plans on.
+fn run_script(name: &'static str) {
+    let thread = std::thread::Builder::new().stack_size(STACK_BYTES);
+    thread.spawn(|| run_records(name)).unwrap().join().unwrap();
+}
+
+fn run_records(name: &str) {
     let path = format!("{}/../../tests/sql/{name}.slt", env!("CARGO_MANIFEST_DIR"));
     let sizes: [Size; 2] = [|n| 10 << n, |n| 10_000_000 >> n];
     let mut failures = Vec::new();

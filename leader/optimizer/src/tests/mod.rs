@@ -116,6 +116,7 @@ fn relation(definition: &CreateTable, rows: u64, batches: Vec<RecordBatch>) -> R
         schema: Arc::new(schema_of(columns.iter().map(|c| &c.column))),
         columns,
         rows,
+        is_spread: true,
         dist_key: match &table.dist_style {
             Some(DistStyle::Key(column)) => position(column),
             _ => None,

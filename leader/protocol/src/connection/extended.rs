@@ -12,17 +12,17 @@ use pgwire::messages::extendedquery::{
     BindComplete, CloseComplete, ParseComplete, PortalSuspended,
 };
 use pgwire::messages::response::EmptyQueryResponse;
-use slipher_common::types::{MAX_VARCHAR_BYTES, ResultColumn, SqlType};
+use slipher_common::types::{MAX_VARCHAR_BYTES, ResultColumn, SqlType, oid};
 use slipher_common::{Result, SqlError, SqlState};
 
 use super::cursor::Cursor;
-use super::{Connection, copy_in};
+use super::{Connection, Reply};
 use crate::interrupt::Outcome;
 use crate::values::{
     Formats, declared_type, decode_parameter, describe_columns, is_encoded_alike, type_oid,
 };
 use crate::wire::{Bind, Extended, Parse, Target, violation};
-use crate::{Description, Response, Session};
+use crate::{Description, Session};
 
 const MAX_PARAMETERS: usize = u16::MAX as usize;
 
@@ -92,7 +92,7 @@ impl<S: Session> Connection<'_, S> {
         };
         let prepared = Prepared {
             statement,
-            parameters: parameter_types(&parse.type_oids, &declared, &description.parameters)?,
+            parameters: parameter_types(&parse.type_oids, &declared, &description)?,
             columns: description.columns,
         };
         self.statements.insert(name, Arc::new(prepared));
@@ -176,8 +176,8 @@ impl<S: Session> Connection<'_, S> {
             }
             (Some(statement), Progress::Bound(parameters)) => {
                 match self.execute(statement, parameters).await? {
-                    Response::Done { tag } => self.finish(tag)?,
-                    Response::Rows { columns, batches } => {
+                    Reply::Done { tag } => self.finish(tag)?,
+                    Reply::Rows { columns, batches } => {
                         check_columns(prepared.columns.as_deref(), &columns)?;
                         let formats = portal.result_formats.clone();
                         let cursor = Cursor::new(
@@ -188,18 +188,6 @@ impl<S: Session> Connection<'_, S> {
                             self.session.style(),
                         );
                         self.fetch(statement, cursor, max_rows).await?
-                    }
-                    Response::Deallocate { name } => {
-                        let tag = self.deallocate(name.as_deref())?;
-                        self.finish(tag)?
-                    }
-                    Response::CopyIn {
-                        columns,
-                        data,
-                        done,
-                    } => {
-                        let tag = copy_in(self.wire, columns, data, done).await?;
-                        self.finish(tag)?
                     }
                 }
             }
@@ -266,8 +254,9 @@ impl<S: Session> Connection<'_, S> {
 fn parameter_types(
     oids: &[u32],
     declared: &[Option<SqlType>],
-    inferred: &[SqlType],
+    description: &Description,
 ) -> Result<Vec<(u32, SqlType)>> {
+    let inferred = &description.parameters;
     if inferred.len() > MAX_PARAMETERS {
         let message = format!("a statement can have at most {MAX_PARAMETERS} parameters");
         return Err(SqlError::new(SqlState::ProgramLimitExceeded, message));
@@ -279,7 +268,10 @@ fn parameter_types(
         let sql_type = *inferred
             .get(index)
             .unwrap_or(&SqlType::Varchar(MAX_VARCHAR_BYTES));
-        (type_oid(sql_type), sql_type)
+        match description.oid_parameters.contains(&index) {
+            true => (oid::OID, sql_type),
+            false => (type_oid(sql_type), sql_type),
+        }
     });
     Ok(types.collect())
 }

@@ -3,6 +3,7 @@
 use std::future::pending;
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::time::Duration;
 
 use arrow::array::{ArrayRef, Int32Array, RecordBatch};
 use async_trait::async_trait;
@@ -30,6 +31,16 @@ pub struct Server {
 
 impl Server {
     pub async fn start() -> Self {
+        Self::with_limits(Duration::from_secs(60), 100).await
+    }
+
+    pub async fn with_limits(login_timeout: Duration, max_strangers: usize) -> Self {
+        let door = crate::Door {
+            tls: None,
+            requires_tls: false,
+            login_timeout,
+            max_strangers,
+        };
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let (log, events) = mpsc::unbounded_channel();
         let (shutdown, gate) = (CancellationToken::new(), Arc::new(Notify::new()));
@@ -39,7 +50,7 @@ impl Server {
         };
         Self {
             address: listener.local_addr().unwrap(),
-            task: tokio::spawn(serve(listener, Arc::new(backend), shutdown.clone())),
+            task: tokio::spawn(serve(listener, Arc::new(backend), door, shutdown.clone())),
             shutdown,
             gate,
             events,
@@ -106,9 +117,11 @@ impl Backend for Fake {
     fn challenge(&self, login: &Login) -> Result<Challenge> {
         match login.user.as_str() {
             "admin" => Ok(Challenge::Trust),
-            "ann" => Ok(Challenge::Password(PasswordVerifier::new("ann", "secret"))),
+            "ann" => Ok(Challenge::Password(Verifiers::new("ann", "secret"))),
+            "postgres" => Verifiers::of_clause("", "md53175bce1d3201d16594cebf9d7eb3f9d")
+                .map(Challenge::Password),
             "early" => Err(SqlError::new(SqlState::CannotConnectNow, "starting")),
-            _ => Ok(Challenge::Refuse),
+            _ => Ok(Challenge::Password(Verifiers::default())),
         }
     }
 
@@ -133,10 +146,7 @@ struct FakeSession {
 }
 
 fn columns(types: impl IntoIterator<Item = SqlType>) -> Vec<ResultColumn> {
-    let column = |sql_type| ResultColumn {
-        name: "c".into(),
-        sql_type,
-    };
+    let column = |sql_type| ResultColumn::new("c", sql_type);
     types.into_iter().map(column).collect()
 }
 
@@ -181,6 +191,7 @@ impl Session for FakeSession {
         Ok(Description {
             parameters,
             columns,
+            ..Description::default()
         })
     }
 

@@ -75,13 +75,11 @@ async fn a_commit_outlasts_both_cancel_and_shutdown() {
 #[tokio::test]
 async fn shutdown_ends_every_connection() {
     let server = Server::start().await;
-    let clients = [
-        Raw::connect(&server).await,
-        Raw::log_in(&server).await,
-        sleeping_client(&server).await,
-    ];
+    let mut silent = Raw::connect(&server).await;
+    let clients = [Raw::log_in(&server).await, sleeping_client(&server).await];
     server.shutdown.cancel();
     server.task.await.unwrap();
+    assert_eq!(silent.until_ready().await, "closed");
     for mut client in clients {
         assert_eq!(client.until_ready().await, "FATAL 57P01, closed");
     }

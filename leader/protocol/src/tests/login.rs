@@ -1,6 +1,8 @@
+use std::time::Duration;
+
 use super::fake::Server;
 use super::raw::*;
-use crate::PasswordVerifier;
+use crate::scram::{Exchange, Verifier};
 
 const WELCOME: &str = "Ok, key, setting=old, ready I";
 
@@ -15,10 +17,47 @@ async fn only_the_right_password_logs_in() {
     }
 }
 
+#[tokio::test]
+async fn a_verifier_from_postgres_takes_its_password() {
+    let server = Server::start().await;
+    assert!(server.client_as("postgres", "postgres").await.is_ok());
+    assert!(server.client_as("postgres", "guess").await.is_err());
+}
+
+/// The example of RFC 7677, whose password is `pencil`.
 #[test]
-fn the_verifier_is_the_one_postgres_stores() {
-    let verifier = PasswordVerifier::new("postgres", "postgres");
-    assert_eq!(verifier.as_str(), "md53175bce1d3201d16594cebf9d7eb3f9d");
+fn scram_answers_as_its_standard_does() {
+    let verifier = "SCRAM-SHA-256$4096:W22ZaJ0SNY7soEsUEjb6gQ==$WG5d8oPm3OtcPnkdi4Uo7BkeZkBFzpcXkuLmtbsT4qY=:wfPLwcE6nTWhTAmQ7tl2KeoiWGPlZqQxSrmfPwDl2dU=";
+    let server_nonce = "%hvYDpWUa2RaTCAfuxFIlj)hNlF$k0";
+    let finish = |echoed: &str| {
+        let verifier = Verifier::parse(verifier).unwrap();
+        let exchange = Exchange::begin(verifier, "n,,n=user,r=rOprNGfwEbeRWgbNEkqO", server_nonce);
+        let last = format!(
+            "c=biws,r=rOprNGfwEbeRWgbNEkqO{echoed},p=dHzbZapWIk4jUhN+Ute9ytag9zjfMHgsqmmiz7AndVQ="
+        );
+        exchange.unwrap().finish(&last).unwrap()
+    };
+    assert_eq!(
+        finish(server_nonce).unwrap(),
+        "v=6rriTRBi23WpRR/wtup+mMhUZUn/dB5nLTJRsjl95G4="
+    );
+    assert_eq!(finish("another"), None);
+}
+
+#[tokio::test]
+async fn a_slow_login_times_out() {
+    let server = Server::with_limits(Duration::from_millis(200), 100).await;
+    let replies = Raw::connect(&server).await.ask(&[vec![0, 0, 0, 99]]).await;
+    assert_eq!(replies, "FATAL 57014, closed");
+}
+
+#[tokio::test]
+async fn silent_connections_give_way_to_a_prompt_one() {
+    let server = Server::with_limits(Duration::from_secs(600), 2).await;
+    let mut oldest = Raw::connect(&server).await;
+    let _second = Raw::connect(&server).await;
+    assert!(server.client_as("ann", "secret").await.is_ok());
+    assert_eq!(oldest.ask(&[]).await, "closed");
 }
 
 #[tokio::test]
@@ -27,12 +66,12 @@ async fn nothing_runs_after_a_failed_login() {
     let wrong_password = message(b'p', b"md5\0");
     for (keys, next, expected) in [
         (
-            "user\0ann\0",
+            "user\0ann\0driver_version\0x\0",
             wrong_password,
             "MD5Password, FATAL 28P01, closed",
         ),
         (
-            "user\0ann\0",
+            "user\0postgres\0",
             query("write"),
             "MD5Password, FATAL 08P01, closed",
         ),

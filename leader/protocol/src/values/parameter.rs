@@ -6,12 +6,12 @@ use arrow::datatypes::IntervalMonthDayNano;
 use bytes::Buf;
 use datafusion::scalar::ScalarValue;
 use slipher_common::text::parse;
-use slipher_common::types::{MAX_VARCHAR_BYTES, SqlType, UTC};
+use slipher_common::types::{MAX_VARCHAR_BYTES, SqlType, UTC, oid};
 use slipher_common::zone::Zone;
 use slipher_common::{Result, SqlError, SqlState, json};
 
 use super::numeric::Numeric;
-use super::{EPOCH_DAYS, EPOCH_MICROS, Format, MICROS_PER_DAY, invalid_binary, oid, utf8};
+use super::{EPOCH_DAYS, EPOCH_MICROS, Format, MICROS_PER_DAY, invalid_binary, utf8};
 
 /// From 4713 BC to the last whole day that a timestamp can hold, in days from 1970.
 const DAYS: RangeInclusive<i64> = -2_440_588..=i64::MAX / MICROS_PER_DAY - 1;

@@ -7,8 +7,10 @@ use arrow::datatypes::{
     Int64Type, IntervalMonthDayNanoType, Time64MicrosecondType, TimestampMicrosecondType,
 };
 use bytes::BufMut;
+use slipher_common::array::{self, Item};
 use slipher_common::text::format::{Style, TextWriter, check_type};
-use slipher_common::types::{ResultColumn, SqlType};
+use slipher_common::text::parse;
+use slipher_common::types::{Guise, ResultColumn, SqlType};
 use slipher_common::{Result, SqlError, SqlState};
 
 use super::{Dialect, EPOCH_DAYS, EPOCH_MICROS, Format, Formats, MICROS_PER_DAY};
@@ -41,6 +43,9 @@ impl<'a> RowWriter<'a> {
         for (index, (array, column)) in batch.columns().iter().zip(columns).enumerate() {
             let writer = match formats.of(index) {
                 Format::Text => text(array, column.sql_type, style)?,
+                Format::Binary if let Some(Guise::Array(item)) = column.guise => {
+                    binary_arrays(array, item)?
+                }
                 Format::Binary => binary(array, column.sql_type, dialect)?,
             };
             writers.push((array.nulls(), writer));
@@ -78,6 +83,50 @@ impl<'a> RowWriter<'a> {
 fn text(array: &dyn Array, sql_type: SqlType, style: Style) -> Result<ValueWriter<'_>> {
     let writer = TextWriter::new(array, sql_type)?.styled(style);
     Ok(Box::new(move |row, out| writer.write(row, out)))
+}
+
+fn binary_arrays(texts: &dyn Array, item: Item) -> Result<ValueWriter<'_>> {
+    let encode = |text: Option<&str>| {
+        let (items, mut out) = (
+            array::Array::parse(text.unwrap_or_default()).items,
+            Vec::new(),
+        );
+        out.put_i32((!items.is_empty()).into());
+        out.put_i32(items.contains(&None).into());
+        out.put_u32(item.oids().0);
+        if !items.is_empty() {
+            out.put_i32(items.len() as i32);
+            out.put_i32(1);
+        }
+        for text in items {
+            let bytes = match (text, item) {
+                (None, _) => None,
+                (Some(text), Item::SmallInt) => {
+                    Some(parse::smallint(text.as_bytes())?.to_be_bytes().into())
+                }
+                (Some(text), Item::Integer) => {
+                    Some(parse::integer(text.as_bytes())?.to_be_bytes().into())
+                }
+                (Some(text), Item::Text) => Some(text.into_bytes()),
+            };
+            out.put_i32(
+                bytes
+                    .as_ref()
+                    .map_or(NULL_LENGTH, |bytes| bytes.len() as i32),
+            );
+            out.extend(bytes.into_iter().flatten());
+        }
+        Ok(out)
+    };
+    check_type(texts, SqlType::Varchar(1))?;
+    let encoded = texts
+        .as_string_view()
+        .iter()
+        .map(encode)
+        .collect::<Result<Vec<_>>>()?;
+    Ok(Box::new(move |row, out| {
+        out.extend_from_slice(&encoded[row])
+    }))
 }
 
 fn binary(array: &dyn Array, sql_type: SqlType, dialect: Dialect) -> Result<ValueWriter<'_>> {

@@ -6,9 +6,9 @@
 use bytes::{Buf, Bytes, BytesMut};
 use slipher_common::{SqlError, SqlState};
 use tokio::io::AsyncReadExt;
-use tokio::net::tcp::OwnedReadHalf;
 
-use super::request::{self, Greeting, Request, violation};
+use super::request::{Greeting, Proof, Request, violation};
+use super::socket::Reader;
 use crate::interrupt::{Outcome, Stop};
 
 const MAX_LOGIN_MESSAGE_BYTES: usize = 10_000;
@@ -20,7 +20,7 @@ const READ_AHEAD_BYTES: usize = 1 << 20;
 const LENGTH_BYTES: usize = 4;
 
 pub struct Inbox {
-    socket: OwnedReadHalf,
+    socket: Reader,
     buffer: BytesMut,
     /// What is still to come of a CopyData message, which is passed on as it arrives.
     copy_bytes: usize,
@@ -29,7 +29,7 @@ pub struct Inbox {
 }
 
 impl Inbox {
-    pub fn new(socket: OwnedReadHalf) -> Self {
+    pub fn new(socket: Reader) -> Self {
         Self {
             socket,
             buffer: BytesMut::new(),
@@ -42,9 +42,9 @@ impl Inbox {
         Ok(Greeting::decode(self.login_message(0).await?)?)
     }
 
-    pub async fn password(&mut self) -> Outcome<Bytes> {
+    pub async fn proof(&mut self, expected_tag: u8) -> Outcome<Proof> {
         match self.tag().await? {
-            b'p' => Ok(request::decode_password(self.login_message(1).await?)?),
+            tag if tag == expected_tag => Ok(Proof(self.login_message(1).await?)),
             b'X' => Err(Stop::Closed),
             _ => Err(Stop::Fatal(violation("expected a password"))),
         }

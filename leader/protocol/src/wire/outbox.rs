@@ -5,15 +5,15 @@
 
 use std::convert::Infallible;
 
-use bytes::BytesMut;
+use bytes::{BufMut, BytesMut};
 use pgwire::messages::Message;
-use pgwire::messages::response::{CommandComplete, ErrorResponse, NoticeResponse, SslResponse};
+use pgwire::messages::response::{CommandComplete, ErrorResponse, NoticeResponse};
 use pgwire::messages::startup::{BackendKeyData, SecretKey};
 use slipher_common::{Result, SqlError};
 use tokio::io::AsyncWriteExt;
-use tokio::net::tcp::OwnedWriteHalf;
 use tokio::sync::mpsc::UnboundedReceiver;
 
+use super::socket::Writer;
 use crate::Severity;
 use crate::interrupt::{CancelKey, Outcome, Stop};
 use crate::values::RowWriter;
@@ -21,7 +21,7 @@ use crate::values::RowWriter;
 const FULL_BYTES: usize = 64 << 10;
 
 pub struct Outbox {
-    socket: OwnedWriteHalf,
+    socket: Writer,
     buffer: Vec<u8>,
     sent_bytes: usize,
     /// Where pgwire encodes a message, which it may give up on halfway.
@@ -30,7 +30,7 @@ pub struct Outbox {
 }
 
 impl Outbox {
-    pub fn new(socket: OwnedWriteHalf, notices: UnboundedReceiver<(Severity, SqlError)>) -> Self {
+    pub fn new(socket: Writer, notices: UnboundedReceiver<(Severity, SqlError)>) -> Self {
         Self {
             socket,
             buffer: Vec::new(),
@@ -71,8 +71,24 @@ impl Outbox {
         ))
     }
 
-    pub fn decline_encryption(&mut self) {
-        self.buffer.push(SslResponse::BYTE_REFUSE);
+    /// Redshift's own request for a password, which pgwire does not know.
+    pub fn ask_for_digest(&mut self, salt: &[u8], nonce: &[u8]) {
+        const CODE: u32 = 13;
+        const SHA256: u32 = 0;
+        self.buffer.put_u8(b'R');
+        for number in [(20 + salt.len() + nonce.len()) as u32, CODE, SHA256] {
+            self.buffer.put_u32(number);
+        }
+        for bytes in [salt, nonce] {
+            self.buffer.put_u32(bytes.len() as u32);
+            self.buffer.put_slice(bytes);
+        }
+    }
+
+    /// Tells a client with TLS that nothing was cut off.
+    pub async fn close(&mut self) -> Outcome {
+        self.flush().await?;
+        self.socket.shutdown().await.map_err(|_| Stop::Closed)
     }
 
     pub fn is_full(&self) -> bool {
@@ -89,7 +105,7 @@ impl Outbox {
         self.sent_bytes = 0;
         self.buffer.clear();
         self.buffer.shrink_to(4 * FULL_BYTES);
-        Ok(())
+        self.socket.flush().await.map_err(|_| Stop::Closed)
     }
 
     /// Sends each notice as it is raised.

@@ -11,10 +11,8 @@ use slipher_common::{Result, SqlError, SqlState};
 use crate::interrupt::{CancelKey, Outcome, Stop};
 use crate::values::{Format, Formats, utf8};
 
-/// A connection's first message.
+/// A connection's first message, once its encryption is settled.
 pub enum Greeting {
-    /// A request for TLS or GSSAPI encryption.
-    Encrypt,
     Cancel(CancelKey),
     Startup {
         minor_version: u16,
@@ -75,7 +73,6 @@ impl Greeting {
                 process_id: body.i32()?,
                 secret: body.i32()?,
             })),
-            (1234, 5679 | 5680) => Ok(Self::Encrypt),
             (3, minor_version) => {
                 let mut parameters = BTreeMap::new();
                 while let Some(name) = Some(body.string()?).filter(|name| !name.is_empty()) {
@@ -91,8 +88,37 @@ impl Greeting {
     }
 }
 
-pub fn decode_password(body: Bytes) -> Result<Bytes> {
-    Body::read(Ok(body), Body::terminated_bytes)
+/// A client's answer to a challenge. Only the challenge tells which form it has.
+pub struct Proof(pub Bytes);
+
+impl Proof {
+    pub fn password(self) -> Result<Bytes> {
+        Body::read(Ok(self.0), Body::terminated_bytes)
+    }
+
+    /// The first message of a SASL exchange.
+    pub fn first_of(self, mechanism: &str) -> Result<String> {
+        match Body::read(Ok(self.0), |body| Ok((body.string()?, body.value()?)))? {
+            (chosen, Some(message)) if chosen == mechanism => Self(message).text(),
+            _ => Err(violation(format!(
+                "expected the first message of {mechanism}"
+            ))),
+        }
+    }
+
+    pub fn text(self) -> Result<String> {
+        utf8(&self.0).map(str::to_owned)
+    }
+
+    /// Redshift's digest, and the client's nonce.
+    pub fn digest(self) -> Result<(Bytes, Bytes)> {
+        Body::read(Ok(self.0), |body| {
+            Ok((
+                body.value()?.unwrap_or_default(),
+                body.value()?.unwrap_or_default(),
+            ))
+        })
+    }
 }
 
 impl Request {

@@ -4,7 +4,7 @@ use slipher_common::{Result, SqlError, SqlState};
 use sqlparser::tokenizer::Token;
 
 use super::reader::Reader;
-use super::{columns, create};
+use super::{columns, create, external};
 use crate::statement::{Alteration, Append, ColumnRef, Ddl, DesignChange, DistStyle};
 
 pub(super) fn parse(reader: &mut Reader) -> Result<Ddl> {
@@ -19,21 +19,18 @@ pub(super) fn parse(reader: &mut Reader) -> Result<Ddl> {
             fill_target: option == Some("filltarget"),
         }));
     }
+    if let Some(change) = external::change(reader)? {
+        return Ok(Ddl::AlterExternal(name, change));
+    }
     reader.refuse(
         "ALTER with ",
-        &[
-            "add partition",
-            "drop partition",
-            "set",
-            "row level security",
-            "masking",
-            "auto refresh",
-        ],
+        &["set file format", "set", "row level security", "masking"],
     )?;
     let first = [
         "rename to",
         "rename",
         "owner to",
+        "auto refresh",
         "add",
         "drop constraint",
         "drop",
@@ -49,7 +46,8 @@ pub(super) fn parse(reader: &mut Reader) -> Result<Ddl> {
                 to: reader.identifier()?,
             }
         }
-        "owner to" => Alteration::Owner(reader.identifier()?),
+        "owner to" => Alteration::Owner(reader.user()?),
+        "auto refresh" => Alteration::AutoRefresh(reader.expect_any(&["yes", "no"])? == "yes"),
         "add" => add(reader)?,
         "drop constraint" => Alteration::DropKey {
             name: reader.identifier()?,

@@ -1,7 +1,8 @@
-//! COPY: Redshift's bare options, and PostgreSQL's list of them, which psql's `\copy` sends.
+//! COPY FROM: Redshift's bare options, and PostgreSQL's list of them, which psql's `\copy` sends.
 
 use slipher_common::load::{
-    Charset, CopySource, DateFormat, Dialect, FileFormat, JsonMapping, JsonPath, TextFormat,
+    Charset, CopySource, DateFormat, Dialect, FileFormat, JsonMapping, JsonPath, ParquetFormat,
+    RowShape, TextFormat,
 };
 use slipher_common::text::parse::DatePattern;
 use slipher_common::{Result, SqlError};
@@ -11,11 +12,12 @@ use sqlparser::tokenizer::Token;
 use super::maintenance::{number_within, sample_rows};
 use super::options::{Options, character, conflict, invalid, switch};
 use super::reader::Reader;
-use crate::statement::{CompUpdate, Copy};
+use super::{copy_job, copy_out};
+use crate::statement::{CompUpdate, Copy, Statement, TableName};
 
 const MAX_ERRORS: u32 = 100_000;
 
-const UNSUPPORTED_FORMATS: &[&str] = &["avro", "binary", "orc", "shapefile", "text"];
+const UNSUPPORTED_FORMATS: &[&str] = &["binary", "orc", "shapefile", "text"];
 
 const UNSUPPORTED_OPTIONS: &[&str] = &[
     "encrypted",
@@ -23,11 +25,9 @@ const UNSUPPORTED_OPTIONS: &[&str] = &[
     "force_not_null",
     "force_null",
     "freeze",
-    "job",
     "lzop",
     "master_symmetric_key",
     "readratio",
-    "serializetojson",
     "ssh",
     "where",
 ];
@@ -35,12 +35,11 @@ const UNSUPPORTED_OPTIONS: &[&str] = &[
 /// Those that mean nothing for Parquet.
 const TEXT_OPTIONS: &[&str] = &[
     "acceptanydate",
-    "acceptinvchars",
+    "avro",
     "blanksasnull",
     "dateformat",
     "emptyasnull",
     "encoding",
-    "fillrecord",
     "header",
     "ignoreallerrors",
     "ignoreblanklines",
@@ -54,11 +53,29 @@ const TEXT_OPTIONS: &[&str] = &[
     "truncatecolumns",
 ];
 
+const NOT_FOR_AVRO: &[&str] = &[
+    "csv",
+    "delimiter",
+    "encoding",
+    "escape",
+    "fillrecord",
+    "fixedwidth",
+    "header",
+    "ignoreblanklines",
+    "ignoreheader",
+    "json",
+    "null",
+    "removequotes",
+];
+
 const OTHER_OPTIONS: &[&str] = &[
+    "acceptinvchars",
     "comprows",
     "compupdate",
     "explicit_ids",
+    "fillrecord",
     "noload",
+    "serializetojson",
     "statupdate",
 ];
 
@@ -73,13 +90,30 @@ struct CopyOptions {
     sample_rows: Option<u32>,
 }
 
-pub(super) fn parse(reader: &mut Reader) -> Result<Copy> {
-    if reader.peek() == &Token::LParen {
-        return Err(reader.unsupported("COPY TO"));
+/// COPY has been read, at `start`.
+pub(super) fn parse(reader: &mut Reader, start: u32) -> Result<Statement> {
+    if let Some(statement) = copy_job::parse(reader)? {
+        return Ok(statement);
     }
-    let table = reader.table_name()?;
-    let columns = reader.optional_names()?;
-    reader.refuse("COPY ", &["to", "from program"])?;
+    if reader.eat_token(Token::LParen) {
+        let query = reader.query()?;
+        reader.expect_token(Token::RParen)?;
+        return copy_out::parse(reader, query);
+    }
+    let (table, columns) = (reader.table_name()?, reader.optional_names()?);
+    if reader.sees("to") {
+        return copy_out::parse(reader, copy_out::query_of(&table, &columns)?);
+    }
+    reader.confidential = true;
+    let copy = load(reader, table, columns)?;
+    match reader.sees("job") {
+        true => copy_job::create(reader, copy, start),
+        false => Ok(Statement::Copy(copy)),
+    }
+}
+
+fn load(reader: &mut Reader, table: TableName, columns: Vec<String>) -> Result<Copy> {
+    reader.refuse("COPY ", &["from program"])?;
     reader.expect("from")?;
     let location = match reader.eat("stdin") {
         true => None,
@@ -87,7 +121,7 @@ pub(super) fn parse(reader: &mut Reader) -> Result<Copy> {
     };
 
     let mut options = CopyOptions::default();
-    while !reader.at_statement_end() {
+    while !reader.at_statement_end() && !reader.sees("job") {
         reader.eat("with");
         match reader.peek() {
             Token::LParen => drop(reader.list(|reader| options.read_one(reader))?),
@@ -114,7 +148,7 @@ pub(super) fn parse(reader: &mut Reader) -> Result<Copy> {
                 access: shared.access()?,
                 is_manifest,
             },
-            None if format == FileFormat::Parquet => {
+            None if matches!(format, FileFormat::Parquet(_)) => {
                 return Err(SqlError::unsupported("COPY of Parquet from STDIN"));
             }
             None if is_manifest => {
@@ -146,6 +180,8 @@ impl CopyOptions {
             }
             "escape" if has_string => return Err(reader.unsupported("ESCAPE with a character")),
             "json" => text.dialect = Dialect::Json(json_mapping(&reader.string()?)),
+            "avro" if has_string => text.dialect = Dialect::Json(json_mapping(&reader.string()?)),
+            "avro" => text.dialect = Dialect::Json(json_mapping("auto")),
             "encoding" => text.charset = charset(reader)?,
             "acceptinvchars" if has_string => match character(reader, "ACCEPTINVCHARS")? {
                 0 => return Err(invalid("ACCEPTINVCHARS cannot be NUL".to_owned())),
@@ -179,23 +215,31 @@ impl CopyOptions {
         let shared = &self.shared;
         let has = |option| shared.has(option);
         shared.check()?;
-        if let Some(option) = ["acceptinvchars", "fillrecord"]
-            .into_iter()
-            .find(|option| has("parquet") && has(option))
-        {
-            return Err(SqlError::unsupported(format_args!(
-                "{} for Parquet",
-                option.to_uppercase()
-            )));
-        }
         shared.exclude("parquet", TEXT_OPTIONS)?;
         shared.exclude("header", &["ignoreheader"])?;
         shared.exclude("maxerror", &["ignoreallerrors"])?;
         shared.exclude("csv", &["escape", "removequotes"])?;
         shared.exclude("fixedwidth", &["removequotes"])?;
         shared.exclude("json", &["fillrecord", "ignoreblanklines", "removequotes"])?;
+        shared.exclude("avro", NOT_FOR_AVRO)?;
+        let shape = if has("fillrecord") {
+            RowShape::Filled
+        } else {
+            RowShape::Exact
+        };
         if has("parquet") {
-            return Ok(FileFormat::Parquet);
+            let replacement = self.text.values.replacement;
+            return Ok(FileFormat::Parquet(ParquetFormat {
+                shape,
+                serializes: has("serializetojson"),
+                truncates: false,
+                replacement,
+            }));
+        }
+        if has("serializetojson") {
+            return Err(conflict(
+                "SERIALIZETOJSON can be used only with PARQUET".to_owned(),
+            ));
         }
         if has("quote") && !has("csv") {
             return Err(conflict("QUOTE can be used only with CSV".to_owned()));
@@ -213,7 +257,7 @@ impl CopyOptions {
         format.delimiter = shared.delimiter_or_default();
         format.quote = has("csv").then(|| format.quote.unwrap_or(b'"'));
         format.ignores_blank_lines = has("ignoreblanklines");
-        format.fills_rows = has("fillrecord");
+        (format.shape, format.is_avro) = (shape, has("avro"));
         format.null_text = shared.null_text.clone().unwrap_or(format.null_text);
         let values = &mut format.values;
         values.empty_as_null = has("emptyasnull");

@@ -5,7 +5,7 @@ use sqlparser::ast::{Query, SelectInto, SetExpr};
 use sqlparser::tokenizer::Token;
 
 use super::reader::Reader;
-use super::{IdentifierCase, columns, ddl, function};
+use super::{columns, ddl, external, function};
 use crate::limits::{MAX_COLUMNS, too_many_columns};
 use crate::resolve::names::name_of;
 use crate::statement::{
@@ -15,6 +15,9 @@ use crate::statement::{
 
 /// CREATE has been read.
 pub(super) fn parse(reader: &mut Reader) -> Result<Statement> {
+    if reader.eat("external") {
+        return Ok(Statement::Ddl(Box::new(external::create(reader)?)));
+    }
     let or_replace = reader.eat("or replace");
     ddl::refuse_other_objects(reader, "CREATE ")?;
     let temporary = reader
@@ -163,12 +166,13 @@ fn materialized_view(reader: &mut Reader) -> Result<Ddl> {
     let mut table = new_table(reader, false)?;
     let column_names = reader.optional_names()?;
     Attributes::default().finish(reader, &mut table)?;
-    reader.refuse("", &["auto refresh yes"])?;
-    reader.eat("auto refresh no");
-    Ok(Ddl::CreateMaterializedView(
+    let auto_refresh = reader.eat("auto refresh") && reader.expect_any(&["yes", "no"])? == "yes";
+    let query = view_query(reader, column_names)?;
+    Ok(Ddl::CreateMaterializedView {
         table,
-        view_query(reader, column_names)?,
-    ))
+        query,
+        auto_refresh,
+    })
 }
 
 fn view_query(reader: &mut Reader, column_names: Vec<String>) -> Result<ViewQuery> {
@@ -176,7 +180,7 @@ fn view_query(reader: &mut Reader, column_names: Vec<String>) -> Result<ViewQuer
     Ok(ViewQuery {
         column_names,
         text: reader.query_text()?,
-        case_sensitive: reader.case == IdentifierCase::Kept,
+        lexicon: reader.lexicon,
     })
 }
 

@@ -10,17 +10,13 @@ use crate::statement::{Commented, Ddl, Properties, RelationKind, Removal};
 pub(super) fn refuse_other_objects(reader: &Reader, verb: &str) -> Result<()> {
     const OBJECTS: &[&str] = &[
         "datashare",
-        "default privileges",
         "external",
-        "group",
         "index",
         "library",
         "model",
         "procedure",
-        "role",
         "sequence",
         "unique index",
-        "user",
     ];
     reader.refuse(verb, OBJECTS)
 }
@@ -61,8 +57,15 @@ fn drop_objects(reader: &mut Reader) -> Result<Ddl> {
         "table" => RelationKind::Table,
         "view" => RelationKind::View,
         "materialized view" => RelationKind::MaterializedView,
-        "function" => return function::drop(reader).map(Ddl::DropFunction),
-        "schema" => return removal(reader, Reader::identifier).map(Ddl::DropSchemas),
+        "function" => return function::drop(reader),
+        "schema" => {
+            let mut schemas = removal(reader, Reader::identifier)?;
+            // An external database is no more than a label of its schema.
+            if reader.eat("drop external database") {
+                schemas.cascade = reader.cascade();
+            }
+            return Ok(Ddl::DropSchemas(schemas));
+        }
         _ => return removal(reader, Reader::identifier).map(Ddl::DropDatabases),
     };
     Ok(Ddl::DropRelations(
@@ -71,9 +74,9 @@ fn drop_objects(reader: &mut Reader) -> Result<Ddl> {
     ))
 }
 
-fn removal<'a, Name>(
+pub(super) fn removal<'a, Name>(
     reader: &mut Reader<'a>,
-    name: fn(&mut Reader<'a>) -> Result<Name>,
+    name: impl Fn(&mut Reader<'a>) -> Result<Name>,
 ) -> Result<Removal<Name>> {
     Ok(Removal {
         if_exists: reader.eat("if exists"),
@@ -94,7 +97,7 @@ fn alter_object(reader: &mut Reader) -> Result<Ddl> {
     if reader.eat("rename to") {
         properties.name = Some(reader.identifier()?);
     } else if reader.eat("owner to") {
-        properties.owner = Some(reader.identifier()?);
+        properties.owner = Some(reader.user()?);
     } else if reader.at_statement_end() {
         return Err(reader.unexpected());
     } else if object == "schema" {
@@ -111,12 +114,16 @@ fn alter_object(reader: &mut Reader) -> Result<Ddl> {
 pub(super) fn create_schema(reader: &mut Reader) -> Result<Ddl> {
     let if_not_exists = reader.eat("if not exists");
     let named_for_owner = reader.eat("authorization");
-    let name = reader.identifier()?;
+    let name = if named_for_owner {
+        reader.user()?
+    } else {
+        reader.identifier()?
+    };
     let owner = match named_for_owner {
         true => Some(name.clone()),
         false => reader
             .eat("authorization")
-            .then(|| reader.identifier())
+            .then(|| reader.user())
             .transpose()?,
     };
     quota(reader)?;
@@ -138,23 +145,27 @@ pub(super) fn create_database(reader: &mut Reader) -> Result<Ddl> {
     reader.eat("with");
     if reader.eat("owner") {
         reader.eat_token(Token::Eq);
-        properties.owner = Some(reader.identifier()?);
+        properties.owner = Some(reader.user()?);
     }
     database_options(reader, &mut properties)?;
     Ok(Ddl::CreateDatabase(name, properties))
 }
 
 fn database_options(reader: &mut Reader, properties: &mut Properties) -> Result<()> {
-    // All but the first state what holds of every database.
     let options = [
         "retention",
         "isolation level snapshot",
         "collate case_sensitive",
-        "connection limit unlimited",
+        "connection limit",
     ];
     while let Some(option) = reader.eat_any(&options) {
-        if option == "retention" {
-            properties.retention = Some(reader.string()?);
+        match option {
+            "retention" => properties.retention = Some(reader.string()?),
+            "connection limit" => {
+                properties.connection_limit = Some(super::users::connection_limit(reader)?)
+            }
+            // The others state what holds of every database.
+            _ => {}
         }
     }
     reader.refuse(
@@ -162,7 +173,6 @@ fn database_options(reader: &mut Reader, properties: &mut Properties) -> Result<
         &[
             "isolation level serializable",
             "collate case_insensitive",
-            "connection limit",
             "from",
         ],
     )

@@ -18,6 +18,7 @@ pub(super) struct Redshift {
     /// How many more operands may be read. The parser backtracks, and on some nested calls with
     /// an error inside it would do so for an exponential time.
     operands_left: Cell<usize>,
+    pub(super) conforming_strings: Cell<bool>,
 }
 
 impl Redshift {
@@ -77,6 +78,10 @@ impl Dialect for Redshift {
 
     fn dialect(&self) -> TypeId {
         TypeId::of::<RedshiftSqlDialect>()
+    }
+
+    fn supports_string_literal_backslash_escape(&self) -> bool {
+        !self.conforming_strings.get()
     }
 
     fn is_identifier_start(&self, ch: char) -> bool {
@@ -236,7 +241,6 @@ impl Dialect for Redshift {
         supports_select_exclude
         supports_select_wildcard_exclude
         supports_string_escape_constant
-        supports_string_literal_backslash_escape
         supports_string_literal_concatenation_with_newline
         supports_top_before_distinct
         supports_window_function_null_treatment_arg

@@ -9,7 +9,7 @@ use super::dialect::Redshift;
 use super::reader::Reader;
 use super::types;
 use crate::limits::MAX_FUNCTION_PARAMETERS;
-use crate::statement::{CreateFunction, DropFunction};
+use crate::statement::{CreateFunction, Ddl, FunctionName};
 
 const FORBIDDEN_CLAUSES: &[&str] = &[
     "from",
@@ -80,20 +80,22 @@ pub(super) fn create(reader: &mut Reader, or_replace: bool) -> Result<CreateFunc
     })
 }
 
-pub(super) fn drop(reader: &mut Reader) -> Result<DropFunction> {
-    let if_exists = reader.eat("if exists");
-    let name = reader.table_name()?;
-    let parameters = match reader.peek() {
-        Token::LParen => Some(parameters(reader)?),
-        _ => None,
-    };
+pub(super) fn drop(reader: &mut Reader) -> Result<Ddl> {
+    let (if_exists, function) = (reader.eat("if exists"), name(reader)?);
     // Nothing depends on a function: as in Redshift, one that calls it fails when it is run.
     reader.eat_any(&["cascade", "restrict"]);
-    Ok(DropFunction {
-        name,
-        parameters,
+    Ok(Ddl::DropFunction {
+        function,
         if_exists,
     })
+}
+
+pub(super) fn name(reader: &mut Reader) -> Result<FunctionName> {
+    let name = reader.table_name()?;
+    let parameters = (reader.peek() == &Token::LParen)
+        .then(|| parameters(reader))
+        .transpose()?;
+    Ok(FunctionName { name, parameters })
 }
 
 /// The language comes last, but all that comes before it is in its terms.
@@ -145,7 +147,11 @@ fn parameter(reader: &mut Reader) -> Result<SqlType> {
     let goes_on = matches!(
         reader.word_at(1),
         Some("precision" | "varying" | "with" | "without")
-    );
+    ) || (reader.sees("interval")
+        && matches!(
+            reader.word_at(1),
+            Some("year" | "month" | "day" | "hour" | "minute" | "second")
+        ));
     if reader.word_at(1).is_some() && !goes_on {
         reader.identifier()?;
     }
@@ -186,5 +192,5 @@ fn body(outer: &mut Reader) -> Result<String> {
         reader.expect_token(Token::EOF)?;
         Ok(expression)
     };
-    (Reader::new(&dialect, &text, outer.case).and_then(read)).map_err(|error| error.at(position))
+    (Reader::new(&dialect, &text, outer.lexicon).and_then(read)).map_err(|error| error.at(position))
 }

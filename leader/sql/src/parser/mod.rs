@@ -6,18 +6,24 @@
 mod alter;
 mod columns;
 mod copy;
+mod copy_job;
+mod copy_out;
 mod create;
 mod ddl;
 mod depth;
 mod dialect;
 mod dml;
+mod external;
 mod function;
+mod grant;
 mod keywords;
 mod maintenance;
+mod operations;
 mod options;
 mod partiql;
 mod reader;
 mod session;
+mod show;
 mod source;
 mod subqueries;
 mod table_names;
@@ -26,10 +32,13 @@ mod tests;
 mod tokens;
 mod types;
 mod unload;
+mod users;
 mod words;
 
 use std::sync::Arc;
 
+use slipher_common::lexicon::Lexicon;
+use slipher_common::types::SqlType;
 use slipher_common::{Result, SqlError};
 use sqlparser::ast::{Expr, Query};
 use sqlparser::tokenizer::Token;
@@ -45,34 +54,7 @@ use crate::statement::{Execute, Prepare, Statement, TableName};
 const ANALYZE: &[&str] = &["analyze", "analyse"];
 
 /// Redshift's statements that Slipher does not run, by their first words.
-const UNSUPPORTED: &[&str] = &[
-    "call",
-    "discard",
-    "grant",
-    "move",
-    "release",
-    "revoke",
-    "savepoint",
-    "use",
-];
-
-/// What becomes of the capitals in a quoted identifier.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum IdentifierCase {
-    Folded,
-    Kept,
-}
-
-impl IdentifierCase {
-    pub const SETTING: &str = "enable_case_sensitive_identifier";
-
-    pub fn of_setting(value: Option<&str>) -> Self {
-        match value.map(str::to_lowercase).as_deref() {
-            Some("on" | "true" | "yes" | "1") => Self::Kept,
-            _ => Self::Folded,
-        }
-    }
-}
+const UNSUPPORTED: &[&str] = &["call", "discard", "move", "release", "savepoint", "use"];
 
 #[derive(Clone, Debug)]
 pub struct Parsed {
@@ -82,15 +64,15 @@ pub struct Parsed {
 
 /// [`parse_script`] with the default settings, for a caller that shows no errors in place.
 pub fn parse(sql: &str) -> Result<Vec<Statement>> {
-    let script = parse_script(sql, IdentifierCase::Folded)?;
+    let script = parse_script(sql, Lexicon::default())?;
     Ok(script.into_iter().map(|parsed| parsed.statement).collect())
 }
 
 /// Parses statements separated by semicolons. Empty ones are left out.
-pub fn parse_script(sql: &str, case: IdentifierCase) -> Result<Vec<Parsed>> {
+pub fn parse_script(sql: &str, lexicon: Lexicon) -> Result<Vec<Parsed>> {
     let dialect = Redshift::default();
-    let mut reader = Reader::new(&dialect, sql, case)?;
-    let mut in_other_case = None;
+    let mut reader = Reader::new(&dialect, sql, lexicon)?;
+    let mut set_aside: Vec<Reader> = Vec::new();
     let (text, mut script) = (Arc::from(sql), Vec::new());
     let mut offsets = Offsets::new(sql);
     let mut first_byte = 0;
@@ -111,17 +93,19 @@ pub fn parse_script(sql: &str, case: IdentifierCase) -> Result<Vec<Parsed>> {
             text: Arc::clone(&text),
             positions: start..reader.position(),
             bytes: first_byte..offsets.of(reader.position()),
-            case: reader.case,
+            lexicon: reader.lexicon,
         };
         // All of a script is parsed before any of it runs, yet this SET bears on what follows.
         if let Statement::Set { name, value, .. } = &statement
-            && (name == IdentifierCase::SETTING || name == "all")
-            && let case = IdentifierCase::of_setting(value.as_deref())
-            && case != reader.case
+            && let lexicon = reader.lexicon.after(name, value.as_deref())
+            && lexicon != reader.lexicon
         {
-            let mut other = in_other_case.map_or_else(|| Reader::new(&dialect, sql, case), Ok)?;
+            let known = set_aside
+                .extract_if(.., |other| other.lexicon == lexicon)
+                .next();
+            let mut other = known.map_or_else(|| Reader::new(&dialect, sql, lexicon), Ok)?;
             other.catch_up_with(&reader);
-            in_other_case = Some(std::mem::replace(&mut reader, other));
+            set_aside.push(std::mem::replace(&mut reader, other));
         }
         script.push(Parsed { statement, source });
     }
@@ -129,30 +113,47 @@ pub fn parse_script(sql: &str, case: IdentifierCase) -> Result<Vec<Parsed>> {
 
 /// Parses the stored text of a DEFAULT or a function, which was folded before it was stored.
 pub(crate) fn parse_expression(sql: &str) -> Result<Expr> {
-    let dialect = Redshift::default();
-    let mut reader = Reader::new(&dialect, sql, IdentifierCase::Kept)?;
-    let expr = reader.expression()?;
-    reader.expect_token(Token::EOF)?;
-    Ok(expr)
+    parse_whole(sql, Lexicon::FOLDED, |reader| reader.expression())
 }
 
 /// Parses the stored text of a view.
-pub fn parse_query(sql: &str, case: IdentifierCase) -> Result<Box<Query>> {
+pub fn parse_query(sql: &str, lexicon: Lexicon) -> Result<Box<Query>> {
+    parse_whole(sql, lexicon, |reader| reader.query())
+}
+
+/// Parses the name of a type.
+pub fn parse_type(sql: &str) -> Result<SqlType> {
+    parse_whole(sql, Lexicon::default(), types::sql_type)
+}
+
+/// Parses the name of a relation, with any qualifiers.
+pub fn parse_name(sql: &str, lexicon: Lexicon) -> Result<TableName> {
+    parse_whole(sql, lexicon, |reader| reader.table_name()).map_err(SqlError::unplaced)
+}
+
+fn parse_whole<T>(sql: &str, lexicon: Lexicon, read: fn(&mut Reader) -> Result<T>) -> Result<T> {
     let dialect = Redshift::default();
-    let mut reader = Reader::new(&dialect, sql, case)?;
-    let query = reader.query()?;
-    reader.expect_token(Token::EOF)?;
-    Ok(query)
+    let mut reader = Reader::new(&dialect, sql, lexicon)?;
+    let whole = read(&mut reader)?;
+    reader.expect_token(Token::EOF).map(|()| whole)
 }
 
 fn statement(reader: &mut Reader) -> Result<Statement> {
+    let start = reader.position();
     if reader.eat("prepare") {
         prepare(reader).map(Statement::Prepare)
+    } else if let Some(operation) = operations::parse(reader)? {
+        Ok(Statement::Operation(Box::new(operation)))
+    } else if let Some(command) = users::parse(reader)? {
+        Ok(Statement::Access(Box::new(command)))
+    } else if let Some(command) = grant::parse(reader)? {
+        Ok(Statement::Access(Box::new(command)))
+    } else if let Some(statement) = show::parse(reader)? {
+        Ok(statement)
     } else if reader.eat("create") {
         create::parse(reader)
     } else if reader.eat("copy") {
-        reader.confidential = true;
-        copy::parse(reader).map(Statement::Copy)
+        copy::parse(reader, start)
     } else if reader.eat("unload") {
         unload::parse(reader).map(|unload| Statement::Unload(Box::new(unload)))
     } else if reader.eat("explain") {

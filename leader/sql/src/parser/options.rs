@@ -9,23 +9,25 @@ use sqlparser::tokenizer::Token;
 
 use super::reader::Reader;
 
-const SHARED: &[&str] = &[
+pub(super) const ACCESS: &[&str] = &[
     "access_key_id",
-    "bzip2",
     "credentials",
+    "iam_role",
+    "region",
+    "secret_access_key",
+    "session_token",
+];
+const SHARED: &[&str] = &[
+    "bzip2",
     "csv",
     "delimiter",
     "escape",
     "fixedwidth",
     "gzip",
-    "iam_role",
     "json",
     "manifest",
     "null",
     "parquet",
-    "region",
-    "secret_access_key",
-    "session_token",
     "zstd",
 ];
 
@@ -52,7 +54,7 @@ impl Options {
                 reader.advance();
                 "csv"
             }
-            _ => reader.expect_any(&[own, SHARED].concat())?,
+            _ => reader.expect_any(&[own, ACCESS, SHARED].concat())?,
         };
         if self.has(option) {
             let message = format!("{} is given more than once", option.to_uppercase());
@@ -66,7 +68,7 @@ impl Options {
             "null" => self.null_text = Some(reader.string()?),
             "region" => self.region = Some(reader.string()?),
             "iam_role" if reader.eat("default") => self.role = Some("default".to_owned()),
-            "iam_role" => self.role = Some(reader.string()?),
+            "iam_role" => self.role = Some(role(reader)?),
             "access_key_id" => self.access_key_id = Some(reader.string()?),
             "secret_access_key" => self.secret_access_key = Some(reader.string()?),
             "session_token" => self.session_token = Some(reader.string()?),
@@ -205,6 +207,15 @@ impl Options {
             region: self.region,
             credentials,
         })
+    }
+}
+
+/// A role is stored and shown, so keys must not pass for one.
+pub(super) fn role(reader: &mut Reader) -> Result<String> {
+    let role = reader.string()?;
+    match role.contains("secret_access_key") {
+        true => Err(invalid("IAM_ROLE takes an ARN, and not keys".to_owned())),
+        false => Ok(role),
     }
 }
 

@@ -5,24 +5,19 @@ use sqlparser::keywords::Keyword;
 use sqlparser::parser::{Parser, ParserError};
 use sqlparser::tokenizer::{Token, TokenWithSpan};
 
+use super::words::{is, is_among, is_blank};
+
 /// The first part of a table's name, where FROM has `UNPIVOT path`.
 pub(crate) const UNPIVOT: &str = "unpivot ";
-
-fn keyword(token: &Token) -> Keyword {
-    match token {
-        Token::Word(word) => word.keyword,
-        _ => Keyword::NoKeyword,
-    }
-}
 
 /// Makes `UNPIVOT path AS value AT name` read as a table with an alias.
 pub(super) fn join_unpivot_to_path(tokens: &mut [TokenWithSpan]) {
     let mut may_start_item = false;
     for at in 0..tokens.len() {
         if may_start_item
-            && keyword(&tokens[at].token) == Keyword::UNPIVOT
+            && is(&tokens[at], Keyword::UNPIVOT)
             && let [word, gap, rest @ ..] = &mut tokens[at..]
-            && matches!(gap.token, Token::Whitespace(_))
+            && is_blank(gap)
             && starts_with_path(rest)
         {
             (word.token, gap.token) = (Token::make_word(UNPIVOT, Some('"')), Token::Period);
@@ -30,7 +25,7 @@ pub(super) fn join_unpivot_to_path(tokens: &mut [TokenWithSpan]) {
         may_start_item = match &tokens[at].token {
             Token::Whitespace(_) => may_start_item,
             Token::Comma => true,
-            token => matches!(keyword(token), Keyword::FROM | Keyword::JOIN),
+            token => is_among(token, &[Keyword::FROM, Keyword::JOIN]),
         };
     }
 }
@@ -41,7 +36,7 @@ fn starts_with_path(tokens: &[TokenWithSpan]) -> bool {
     let mut tokens = tokens.filter(|token| !matches!(token, Token::Whitespace(_)));
     matches!(tokens.next(), Some(Token::Word(_)))
         && tokens.next().is_some_and(|next| {
-            matches!(next, Token::Period | Token::LBracket) || keyword(next) == Keyword::AS
+            matches!(next, Token::Period | Token::LBracket) || is_among(next, &[Keyword::AS])
         })
 }
 
@@ -49,7 +44,7 @@ fn starts_with_path(tokens: &[TokenWithSpan]) -> bool {
 pub(super) fn array_call(parser: &mut Parser) -> Option<Result<Expr, ParserError>> {
     let is_call = parser.peek_keyword(Keyword::ARRAY)
         && parser.peek_nth_token_ref(1).token == Token::LParen
-        && keyword(&parser.peek_nth_token_ref(2).token) != Keyword::SELECT;
+        && !is_among(&parser.peek_nth_token_ref(2).token, &[Keyword::SELECT]);
     is_call.then(|| {
         let name = parser.parse_identifier()?;
         parser.parse_function(name.into())

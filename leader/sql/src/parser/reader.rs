@@ -1,5 +1,6 @@
 //! The steps that the grammars of our own statements are written in.
 
+use slipher_common::lexicon::Lexicon;
 use slipher_common::text::parse::excerpt;
 use slipher_common::{Result, SqlError, SqlState};
 use sqlparser::ast::{Expr, Query, VisitMut};
@@ -7,7 +8,8 @@ use sqlparser::parser::{Parser, ParserError};
 use sqlparser::tokenizer::{Token, TokenWithSpan};
 
 use super::dialect::Redshift;
-use super::{IdentifierCase, depth, keywords, split_as_of, tokens};
+use super::source::Offsets;
+use super::{depth, keywords, split_as_of, tokens};
 use crate::limits::{MAX_NESTING, MAX_STATEMENT_BYTES, too_complex};
 use crate::statement::TableName;
 
@@ -19,20 +21,21 @@ const RESERVED: &str = "all and as case cast check constraint create default dis
 pub(super) struct Reader<'a> {
     parser: Parser<'a>,
     sql: &'a str,
+    offsets: Offsets<'a>,
     /// The position just past the text.
     end: u32,
     /// Whether errors must not quote the statement, which may hold credentials.
     pub(super) confidential: bool,
-    pub(super) case: IdentifierCase,
+    pub(super) lexicon: Lexicon,
 }
 
 impl<'a> Reader<'a> {
-    pub(super) fn new(dialect: &'a Redshift, sql: &'a str, case: IdentifierCase) -> Result<Self> {
+    pub(super) fn new(dialect: &'a Redshift, sql: &'a str, lexicon: Lexicon) -> Result<Self> {
         if sql.len() > MAX_STATEMENT_BYTES {
             let message = format!("statement is longer than {} MB", MAX_STATEMENT_BYTES >> 20);
             return Err(SqlError::new(SqlState::ProgramLimitExceeded, message));
         }
-        let tokens = tokens::tokenize(dialect, sql, case)?;
+        let tokens = tokens::tokenize(dialect, sql, lexicon)?;
         depth::check_tokens(&tokens)?;
         dialect.allow_work_for(tokens.len());
         let end = tokens.last().map_or(1, |last| last.span.end.column as u32);
@@ -42,9 +45,10 @@ impl<'a> Reader<'a> {
         Ok(Self {
             parser,
             sql,
+            offsets: Offsets::new(sql),
             end,
             confidential: false,
-            case,
+            lexicon,
         })
     }
 
@@ -153,6 +157,21 @@ impl<'a> Reader<'a> {
             }
             _ => Err(self.unexpected()),
         }
+    }
+
+    /// As in Redshift, one in quotes keeps its capitals whatever the settings.
+    pub(super) fn user(&mut self) -> Result<String> {
+        let (span, is_quoted) = (self.parser.peek_token_ref().span, self.word_at(0).is_none());
+        let name = self.separated(Token::Colon, Self::identifier)?.join(":");
+        let [start, end] = [span.start, span.end].map(|at| self.offsets.of(at.column as u32));
+        let written = self
+            .sql
+            .get(start + 1..end.saturating_sub(1))
+            .filter(|_| is_quoted);
+        let written = written
+            .map(|inner| inner.replace("\"\"", "\""))
+            .filter(|it| it.eq_ignore_ascii_case(&name));
+        Ok(written.unwrap_or(name))
     }
 
     pub(super) fn string(&mut self) -> Result<String> {
@@ -279,14 +298,19 @@ impl<'a> Reader<'a> {
 
     /// Reads a query, and returns it as it was written.
     pub(super) fn query_text(&mut self) -> Result<String> {
-        let start = self.position() as usize;
+        let start = self.position();
         self.query()?;
-        let written = self
-            .sql
-            .chars()
-            .take(self.position() as usize - 1)
-            .skip(start - 1);
-        Ok(written.collect::<String>().trim_end().to_owned())
+        Ok(self.text_since(start))
+    }
+
+    /// What has been read since that position, as it was written.
+    pub(super) fn text_since(&self, start: u32) -> String {
+        let written = self.sql.chars().take(self.position() as usize - 1);
+        written
+            .skip(start as usize - 1)
+            .collect::<String>()
+            .trim_end()
+            .to_owned()
     }
 
     /// Reads an expression, and returns text that reads as the same one.

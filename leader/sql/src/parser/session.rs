@@ -37,6 +37,18 @@ pub(super) fn parse(reader: &mut Reader) -> Result<Option<Statement>> {
     Ok(Some(match first {
         "set" => {
             let local = reader.eat("local");
+            if reader.eat("session authorization") {
+                let user = (!reader.eat("default"))
+                    .then(|| {
+                        if matches!(reader.peek(), Token::Word(_)) {
+                            reader.user()
+                        } else {
+                            reader.string()
+                        }
+                    })
+                    .transpose()?;
+                return Ok(Some(Statement::Become { user, local }));
+            }
             let (name, value) = set(reader)?;
             Statement::Set { name, value, local }
         }
@@ -57,23 +69,17 @@ pub(super) fn parse(reader: &mut Reader) -> Result<Option<Statement>> {
         "close" => Statement::Close {
             cursor: name_or_all(reader)?,
         },
+        "reset" if reader.eat("session authorization") => Statement::Become {
+            user: None,
+            local: false,
+        },
         "reset" => Statement::Set {
             name: setting(reader)?,
             value: None,
             local: false,
         },
         "show" => {
-            let objects = [
-                "all",
-                "columns",
-                "databases",
-                "grants",
-                "schemas",
-                "table",
-                "tables",
-                "view",
-            ];
-            reader.refuse("SHOW ", &objects)?;
+            reader.refuse("SHOW ", &["grants"])?;
             Statement::Show {
                 name: setting(reader)?,
             }
@@ -153,8 +159,8 @@ fn fetch(reader: &mut Reader) -> Result<Statement> {
 }
 
 /// The name of a setting, and its value.
-fn set(reader: &mut Reader) -> Result<(String, Option<String>)> {
-    reader.refuse("SET ", &["role", "session authorization"])?;
+pub(super) fn set(reader: &mut Reader) -> Result<(String, Option<String>)> {
+    reader.refuse("SET ", &["role"])?;
     let scope = reader.eat_any(&["session characteristics as transaction", "transaction"]);
     if let Some(scope) = scope {
         reader.refuse("SET TRANSACTION ", &["read only", "read write"])?;
@@ -195,7 +201,7 @@ fn interval_zone(reader: &mut Reader, name: String) -> Result<(String, Option<St
     Ok((name, value))
 }
 
-fn setting(reader: &mut Reader) -> Result<String> {
+pub(super) fn setting(reader: &mut Reader) -> Result<String> {
     let spelt_out = [
         ("all", "all"),
         ("time zone", "timezone"),

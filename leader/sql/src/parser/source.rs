@@ -8,11 +8,12 @@ use std::ops::Range;
 use std::str::CharIndices;
 use std::sync::Arc;
 
+use slipher_common::lexicon::Lexicon;
 use slipher_common::{SqlError, SqlState};
 use sqlparser::tokenizer::{Token, TokenWithSpan};
 
 use super::dialect::Redshift;
-use super::{IdentifierCase, tokens};
+use super::tokens;
 
 /// Where a statement was written.
 #[derive(Clone, Debug)]
@@ -22,13 +23,34 @@ pub struct Source {
     pub(super) positions: Range<u32>,
     /// The same stretch of `text`.
     pub(super) bytes: Range<usize>,
-    pub(super) case: IdentifierCase,
+    pub(super) lexicon: Lexicon,
 }
 
 impl Source {
     /// The statement, with the comments before it.
     pub fn text(&self) -> &str {
         self.text[self.bytes.clone()].trim()
+    }
+
+    /// Without its comments, and with `'***'` for each string that follows PASSWORD.
+    pub fn text_without_passwords(&self) -> String {
+        let tokens =
+            tokens::tokenize(&Redshift::default(), self.text(), self.lexicon).unwrap_or_default();
+        let (mut offsets, mut kept, mut is_secret) =
+            (Offsets::new(self.text()), String::new(), false);
+        for token in tokens {
+            let bytes = offsets.of(position(&token))..offsets.of(token.span.end.column as u32);
+            kept += match &token.token {
+                Token::Whitespace(_) => " ",
+                Token::Word(word) => {
+                    is_secret = word.value.eq_ignore_ascii_case("password");
+                    &self.text()[bytes]
+                }
+                _ if is_secret => "'***'",
+                _ => &self.text()[bytes],
+            };
+        }
+        kept.trim().to_owned()
     }
 
     /// Gives an error from this statement a position, if it has none and one can be found.
@@ -40,7 +62,7 @@ impl Source {
         if error.position.is_some() || !about_text {
             return error;
         }
-        let tokens = tokens::tokenize(&Redshift::default(), &self.text, self.case);
+        let tokens = tokens::tokenize(&Redshift::default(), &self.text, self.lexicon);
         let mut tokens = tokens.unwrap_or_default();
         tokens.retain(|token| {
             !matches!(token.token, Token::Whitespace(_))

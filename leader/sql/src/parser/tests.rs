@@ -138,7 +138,7 @@ fn copy_reads_both_dialects_of_options() {
         ),
         (
             "'s3://b/k' IAM_ROLE default FORMAT AS PARQUET",
-            FileFormat::Parquet,
+            FileFormat::Parquet(Default::default()),
         ),
     ] {
         assert_eq!(copy(rest).format, expected, "{rest}");
@@ -250,10 +250,10 @@ fn session_statements() {
 fn later_features_are_refused_by_name() {
     for (sql, name) in [
         ("CALL p()", "CALL"),
-        ("DROP USER u", "DROP USER"),
+        ("GRANT SELECT (a) ON t TO u", "a privilege on columns"),
         ("COPY t FROM '/f' LZOP", "COPY option LZOP"),
-        ("COPY t FROM '/f' FORMAT AS AVRO 'auto'", "COPY format AVRO"),
-        ("COPY t TO STDOUT", "COPY TO"),
+        ("COPY t FROM '/f' FORMAT AS ORC", "COPY format ORC"),
+        ("COPY t TO '/f'", "COPY TO a file"),
         ("SET ROLE a", "SET ROLE"),
     ] {
         let error = parse(sql).unwrap_err();

@@ -3,17 +3,18 @@
 //! Every token is placed on line 1, at the column of its character in the whole text. So any
 //! span in a syntax tree is a position as the wire protocol counts them.
 
+use slipher_common::lexicon::Lexicon;
 use slipher_common::{Result, SqlError, SqlState};
-use sqlparser::dialect::Dialect;
 use sqlparser::tokenizer::{Location, Token, TokenWithSpan, Tokenizer};
 
-use super::IdentifierCase;
+use super::dialect::Redshift;
 use crate::limits::MAX_IDENTIFIER_BYTES;
+use slipher_common::lexicon::quote_literal;
 
 pub(super) fn tokenize(
-    dialect: &dyn Dialect,
+    dialect: &Redshift,
     sql: &str,
-    case: IdentifierCase,
+    lexicon: Lexicon,
 ) -> Result<Vec<TokenWithSpan>> {
     let newlines = sql.chars().zip(1..).filter(|&(ch, _)| ch == '\n');
     let before_line: Vec<u64> = [0].into_iter().chain(newlines.map(|(_, at)| at)).collect();
@@ -22,6 +23,7 @@ pub(super) fn tokenize(
         Location::new(1, before.unwrap_or(&0) + at.column)
     };
 
+    dialect.conforming_strings.set(lexicon.conforming_strings);
     let mut tokens = Tokenizer::new(dialect, sql)
         .with_unescape(false)
         .tokenize_with_location()
@@ -35,17 +37,18 @@ pub(super) fn tokenize(
         })?;
     for TokenWithSpan { token, span } in &mut tokens {
         (span.start, span.end) = (flatten(span.start), flatten(span.end));
-        normalize(token, case).map_err(|error| error.at(span.start.column as u32))?;
+        normalize(token, lexicon).map_err(|error| error.at(span.start.column as u32))?;
     }
     super::table_names::join_sharps(&mut tokens);
     super::table_names::join_as_of(&mut tokens);
     super::words::enclose_excluded(&mut tokens);
+    super::words::unwrap_operators(&mut tokens);
     super::words::put_top_first(&mut tokens);
     super::partiql::join_unpivot_to_path(&mut tokens);
     Ok(tokens)
 }
 
-fn normalize(token: &mut Token, case: IdentifierCase) -> Result<()> {
+fn normalize(token: &mut Token, lexicon: Lexicon) -> Result<()> {
     match token {
         Token::Word(word) => {
             if word.quote_style.is_some() {
@@ -55,14 +58,17 @@ fn normalize(token: &mut Token, case: IdentifierCase) -> Result<()> {
                 let message = "zero-length delimited identifier";
                 return Err(SqlError::new(SqlState::SyntaxError, message));
             }
-            if word.quote_style.is_none() || case == IdentifierCase::Folded {
+            if word.quote_style.is_none() || !lexicon.case_sensitive {
                 word.value.make_ascii_lowercase();
             }
             word.value
                 .truncate(word.value.floor_char_boundary(MAX_IDENTIFIER_BYTES));
         }
         Token::SingleQuotedString(text) | Token::NationalStringLiteral(text) => {
-            *token = Token::SingleQuotedString(unescape(std::mem::take(text))?);
+            *token = Token::SingleQuotedString(match lexicon.conforming_strings {
+                true => text.replace("''", "'"),
+                false => unescape(std::mem::take(text))?,
+            });
         }
         Token::EscapedStringLiteral(text) => {
             *token = Token::SingleQuotedString(std::mem::take(text))
@@ -111,9 +117,7 @@ fn unescape(raw: String) -> Result<String> {
 /// Text that [`tokenize`] turns back into this token.
 pub(super) fn spelling(token: &Token) -> String {
     match token {
-        Token::SingleQuotedString(text) => {
-            format!("'{}'", text.replace('\\', "\\\\").replace('\'', "''"))
-        }
+        Token::SingleQuotedString(text) => quote_literal(text),
         Token::Word(word) if word.quote_style.is_some() => {
             format!("\"{}\"", word.value.replace('"', "\"\""))
         }

@@ -30,7 +30,7 @@ const OPTIONS: &[&str] = &[
 
 pub(super) fn parse(reader: &mut Reader) -> Result<Unload> {
     reader.expect_token(Token::LParen)?;
-    let query = parse_query(&reader.string()?, reader.case).map_err(SqlError::unplaced)?;
+    let query = parse_query(&reader.string()?, reader.lexicon).map_err(SqlError::unplaced)?;
     reader.expect_token(Token::RParen)?;
     reader.expect("to")?;
     let location = reader.string()?;

@@ -3,7 +3,7 @@
 use sqlparser::ast::{DataType, Expr};
 use sqlparser::keywords::{Keyword, RESERVED_FOR_COLUMN_ALIAS, RESERVED_FOR_TABLE_ALIAS};
 use sqlparser::parser::{Parser, ParserError};
-use sqlparser::tokenizer::{Token, TokenWithSpan};
+use sqlparser::tokenizer::{Token, TokenWithSpan, Whitespace};
 
 /// Whether the word just read, with no AS before it, is an alias.
 pub(super) fn is_alias(word: Keyword, of_table: bool, parser: &Parser) -> bool {
@@ -126,6 +126,22 @@ pub(super) fn enclose_excluded(tokens: &mut [TokenWithSpan]) {
         }
         if !is_blank(&tokens[at]) {
             after_wildcard = tokens[at].token == Token::Mul;
+        }
+    }
+}
+
+/// Turns `OPERATOR(pg_catalog.~)` into `~`: there are no operators but the catalog's.
+pub(super) fn unwrap_operators(tokens: &mut [TokenWithSpan]) {
+    for at in 0..tokens.len() {
+        if let [word, open, schema, dot, _, close, ..] = &mut tokens[at..]
+            && is(word, Keyword::OPERATOR)
+            && matches!(&schema.token, Token::Word(schema) if schema.value == "pg_catalog")
+            && (&open.token, &dot.token, &close.token)
+                == (&Token::LParen, &Token::Period, &Token::RParen)
+        {
+            for wrapping in [word, open, schema, dot, close] {
+                wrapping.token = Token::Whitespace(Whitespace::Space);
+            }
         }
     }
 }

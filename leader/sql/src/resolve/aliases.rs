@@ -15,11 +15,11 @@ use sqlparser::ast::{self, GroupByExpr, Select, SelectItem};
 
 use super::connectives::balanced;
 use super::errors::ambiguous_column;
-use super::expressions::take;
 use super::identifiers::Hook;
 use super::names::unlabelled;
 use super::pending::Op;
 use crate::limits::{MAX_COPIED_NODES, MAX_NESTING, too_complex};
+use crate::syntax::take;
 use crate::typing::has_subquery;
 use crate::walk;
 

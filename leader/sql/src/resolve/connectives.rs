@@ -5,7 +5,7 @@
 
 use sqlparser::ast::{BinaryOperator, Expr, Value};
 
-use super::expressions::take;
+use crate::syntax::{binary, take};
 
 /// More than the depth of any balanced chain, so none is regrouped twice.
 const LONG_CHAIN: usize = 16;
@@ -45,12 +45,4 @@ pub(super) fn balanced(mut terms: Vec<Expr>, op: &BinaryOperator) -> Expr {
     }
     let right = terms.split_off(terms.len() / 2);
     binary(balanced(terms, op), op, balanced(right, op))
-}
-
-pub(super) fn binary(left: Expr, op: &BinaryOperator, right: Expr) -> Expr {
-    Expr::BinaryOp {
-        left: Box::new(left),
-        op: op.clone(),
-        right: Box::new(right),
-    }
 }

@@ -7,8 +7,9 @@ use sqlparser::ast::{
     FunctionArgExpr, FunctionArguments, Ident, Interval, IntervalFields, Value,
 };
 
-use super::expressions::{arguments_of, call_helper, call_named, take};
+use super::expressions::{arguments_of, call_helper};
 use super::names::last_part;
+use crate::syntax::{call_named, number, string, take};
 
 /// The functions that may be told how many digits of a second to give.
 const CLOCKS: &[&str] = &[
@@ -73,8 +74,7 @@ fn take_precision(data_type: &mut DataType) -> Option<Expr> {
     let (DataType::Time(places, _) | DataType::Timestamp(places, _)) = data_type else {
         return None;
     };
-    let places = places.take()?.to_string();
-    Some(Expr::value(Value::Number(places, false)))
+    places.take().map(number)
 }
 
 /// DATE_TRUNC may take its part from a column, so a bare word is a part only if it names one.
@@ -86,7 +86,7 @@ fn quote_truncated_part(function: &mut Function) {
         && word.quote_style.is_none()
         && is_date_part(&word.value)
     {
-        *arg = Expr::value(Value::SingleQuotedString(word.value.clone()));
+        *arg = string(word.value.clone());
     }
 }
 
@@ -134,7 +134,7 @@ fn interval_cast(interval: &Interval) -> Result<Expr> {
         (interval.leading_precision).filter(|_| interval.leading_field == Some(D::Second));
     Ok(Expr::Cast {
         kind: CastKind::Cast,
-        expr: Box::new(Expr::value(Value::SingleQuotedString(text))),
+        expr: Box::new(string(text)),
         data_type: DataType::Interval {
             fields,
             precision: interval.fractional_seconds_precision.or(leading),

@@ -4,8 +4,8 @@ use datafusion::common::{Column, SchemaError};
 use datafusion::error::DataFusionError;
 use slipher_common::{SqlError, SqlState};
 
+use super::joins::MERGED_PREFIX;
 use super::names::unlabelled;
-use super::relations::MERGED_PREFIX;
 use super::unnesting::ITEM_PREFIX;
 
 /// A part of DataFusion's message, and what to say instead. It has no codes to go by.

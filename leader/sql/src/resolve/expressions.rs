@@ -9,23 +9,24 @@ use slipher_common::text::parse::excerpt;
 use slipher_common::{Result, SqlError, SqlState};
 use sqlparser::ast::{
     BinaryOperator, CastKind, CeilFloorKind, DateTimeField, Expr, Function, FunctionArg,
-    FunctionArgExpr, FunctionArgumentClause, FunctionArgumentList, FunctionArguments, Ident,
-    UnaryOperator, Value,
+    FunctionArgExpr, FunctionArgumentClause, FunctionArguments, Ident, UnaryOperator, Value,
 };
 
 use super::names::{last_part, trim_function};
 use super::pending::Op;
 use super::prepare::refuse;
 use super::windows;
-use crate::data_type::sql_type;
+use crate::data_type::{CatalogType, sql_type};
 use crate::limits::MAX_PARAMETERS;
 use crate::statement::TableName;
+use crate::syntax::{call_named, number, string, take};
 
 /// Functions that may be called without parentheses, and that `sqlparser` takes for columns.
 const BARE_FUNCTIONS: &[&str] = &[
     "current_catalog",
     "current_schema",
     "current_user",
+    "current_user_id",
     "session_user",
     "sysdate",
     "user",
@@ -41,35 +42,6 @@ const DATEPART_FUNCTIONS: &[&str] = &[
     "datepart",
     "pgdate_part",
 ];
-
-pub(super) fn take(expr: &mut Expr) -> Expr {
-    std::mem::replace(expr, Expr::value(Value::Null))
-}
-
-fn string(text: String) -> Expr {
-    Expr::value(Value::SingleQuotedString(text))
-}
-
-pub(super) fn call_named(name: Ident, args: impl IntoIterator<Item = Expr>) -> Expr {
-    let args = args
-        .into_iter()
-        .map(|arg| FunctionArg::Unnamed(FunctionArgExpr::Expr(arg)))
-        .collect();
-    Expr::Function(Function {
-        name: name.into(),
-        uses_odbc_syntax: false,
-        parameters: FunctionArguments::None,
-        args: FunctionArguments::List(FunctionArgumentList {
-            duplicate_treatment: None,
-            args,
-            clauses: Vec::new(),
-        }),
-        filter: None,
-        null_treatment: None,
-        over: None,
-        within_group: Vec::new(),
-    })
-}
 
 /// Begins the name in a call of a helper. No statement can hold it.
 const HELPER_MARK: char = '\0';
@@ -117,7 +89,7 @@ pub(super) fn before_operands(expr: &mut Expr) -> Result<()> {
             if let Expr::Value(literal) = &**operand
                 && let Value::Number(digits, _) = &literal.value
             {
-                *expr = Expr::value(Value::Number(format!("-{digits}"), false));
+                *expr = number(format!("-{digits}"));
             }
             return Ok(());
         }
@@ -144,7 +116,7 @@ pub(super) fn before_operands(expr: &mut Expr) -> Result<()> {
         Expr::AnyOp { right, .. } | Expr::AllOp { right, .. }
             if !matches!(**right, Expr::Subquery(_)) =>
         {
-            "ANY or ALL over an array"
+            "this comparison with ANY or ALL of an array"
         }
         Expr::Like { any: true, .. } | Expr::ILike { any: true, .. } => "LIKE ANY",
         Expr::Collate { collation, .. } => return check_collation(last_part(collation)),
@@ -157,10 +129,10 @@ pub(super) fn before_operands(expr: &mut Expr) -> Result<()> {
     Err(SqlError::unsupported(feature))
 }
 
-/// Every string is compared by its bytes, so the one collation that says so changes nothing.
+/// Every string is compared by its bytes, so a collation that says so changes nothing.
 fn check_collation(name: &str) -> Result<()> {
     match name.to_ascii_uppercase().as_str() {
-        "CASE_SENSITIVE" | "CS" => Ok(()),
+        "CASE_SENSITIVE" | "CS" | "DEFAULT" | "C" => Ok(()),
         other => Err(SqlError::unsupported(format_args!("COLLATE {other}"))),
     }
 }
@@ -202,7 +174,7 @@ fn check_call(function: &mut Function) -> Result<()> {
                 if matches!(name, "count" | "approximate count")
                     && list.duplicate_treatment.is_none() =>
             {
-                *star = FunctionArgExpr::Expr(Expr::value(Value::Number("1".to_owned(), false)));
+                *star = FunctionArgExpr::Expr(number(1));
             }
             FunctionArg::Unnamed(_) => {
                 return Err(SqlError::unsupported(
@@ -257,6 +229,11 @@ impl Calls {
             } => self.call(Op::TryCast(sql_type(&data_type)?), [*expr]),
             Expr::Cast {
                 expr, data_type, ..
+            } if let Some(to) = CatalogType::of(&data_type) => {
+                self.call(Op::CatalogCast(to), [*expr])
+            }
+            Expr::Cast {
+                expr, data_type, ..
             }
             | Expr::Convert {
                 expr,
@@ -292,7 +269,7 @@ impl Calls {
                 pattern,
                 escape_char,
             } => {
-                let escape = escape_char.map_or_else(|| string("\\".to_owned()), Expr::Value);
+                let escape = escape_char.map_or_else(|| string("\\"), Expr::Value);
                 let regex = self.call(Op::Helper("similar_escape".to_owned()), [*pattern, escape]);
                 let op = match negated {
                     true => BinaryOperator::PGRegexNotMatch,
@@ -330,8 +307,7 @@ impl Calls {
                 substring_for,
                 ..
             } => {
-                let first = || Expr::value(Value::Number("1".to_owned(), false));
-                let start = substring_from.map_or_else(first, |start| *start);
+                let start = substring_from.map_or_else(|| number(1), |start| *start);
                 self.function(
                     "substring",
                     [*expr, start]

@@ -16,12 +16,12 @@ use slipher_common::Result;
 use sqlparser::ast::{self, BinaryOperator};
 
 use super::aliases::Definitions;
-use super::connectives::binary;
 use super::paths::Path;
 use super::pending::Op;
 use super::unnesting::is_item;
-use super::{errors, relations};
+use super::{errors, joins};
 use crate::statement::TableName;
+use crate::syntax::{binary, take};
 
 #[derive(Clone, Copy)]
 pub(super) enum Hook {
@@ -104,7 +104,7 @@ pub(super) fn bare_quantified_subquery(expr: &mut ast::Expr) {
             right: subquery, ..
         } = &mut **right
     {
-        **right = super::expressions::take(subquery);
+        **right = take(subquery);
     }
 }
 
@@ -224,7 +224,7 @@ pub(super) fn column_named(wanted: &Column, schema: &DFSchema) -> Result<Option<
     let others = found.len() - 1;
     let merged = found
         .into_iter()
-        .find(|column| relations::columns_merged_in(column) == others || is_item(column));
+        .find(|column| joins::columns_merged_in(column) == others || is_item(column));
     merged
         .map(Some)
         .ok_or_else(|| errors::ambiguous_column(wanted))

@@ -6,12 +6,14 @@
 //! [`crate::typing`] has rebuilt it.
 
 mod aliases;
+pub(crate) mod arrays;
 mod connectives;
 mod datetime;
 mod errors;
 mod expressions;
 mod grouping_sets;
 mod identifiers;
+mod joins;
 pub(crate) mod names;
 pub(crate) mod namesakes;
 mod ordering;
@@ -20,9 +22,10 @@ pub(crate) mod pending;
 mod pivots;
 mod prepare;
 pub(crate) mod recursion;
-pub(crate) mod relations;
+mod relations;
 mod row_values;
 mod series;
+mod table_functions;
 pub(crate) mod unnesting;
 mod wildcards;
 mod windows;

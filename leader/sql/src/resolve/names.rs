@@ -69,6 +69,7 @@ fn implied(expr: &Expr) -> Option<&str> {
         } => type_name(data_type),
         Expr::TypedString(literal) => type_name(&literal.data_type),
         Expr::Interval(_) => Some("interval"),
+        Expr::Array(_) => Some("array"),
         Expr::Case { .. } => Some("case"),
         Expr::Value(value) if matches!(value.value, Value::Boolean(_)) => Some("bool"),
         _ => None,
@@ -127,9 +128,13 @@ pub(super) fn trim_function(side: Option<TrimWhereField>) -> &'static str {
     }
 }
 
-fn type_name(data_type: &DataType) -> Option<&'static str> {
+fn type_name(data_type: &DataType) -> Option<&str> {
     match data_type {
         DataType::Text => Some("text"),
+        DataType::Regclass => Some("regclass"),
+        DataType::Custom(name, _) if data_type::CatalogType::of(data_type).is_some() => {
+            Some(last_part(name))
+        }
         other => data_type::sql_type(other).ok().map(data_type::short_name),
     }
 }

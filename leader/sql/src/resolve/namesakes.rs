@@ -14,10 +14,10 @@ use sqlparser::ast::{
 };
 
 use super::names::{name_of, table_name};
-use super::relations::{alias_of, items_of, table_alias};
 use crate::Catalog;
 use crate::parser::split_as_of;
 use crate::statement::{Form, Modify, TableName};
+use crate::syntax::{alias_of, items_of, table_alias};
 use crate::walk;
 
 type Flow = ControlFlow<SqlError>;

@@ -8,6 +8,7 @@ use sqlparser::ast::{
 
 use super::names::{last_part, unlabelled};
 use super::prepare::refuse;
+use crate::syntax::number;
 
 /// Turns FETCH and TOP into LIMIT.
 pub(super) fn unify_limits(query: &mut Query) -> Result<()> {
@@ -70,10 +71,6 @@ fn passes_rows_on(select: &Select) -> bool {
         && matches!(&select.group_by, GroupByExpr::Expressions(keys, _) if keys.is_empty())
         && select.distinct.is_none()
         && select.projection.iter().all(is_plain)
-}
-
-fn number(value: u64) -> Expr {
-    Expr::value(Value::Number(value.to_string(), false))
 }
 
 fn take_top(select: &mut Select) -> Result<Option<Expr>> {

@@ -10,16 +10,17 @@ use datafusion::logical_expr::{Expr, ExprSchemable, lit};
 use slipher_common::types::SqlType;
 use slipher_common::{Result, SqlError, SqlState};
 use slipher_functions::dynamic::NAVIGATE;
-use sqlparser::ast::{self, AccessExpr, Ident, JsonPath, JsonPathElem, Value};
+use sqlparser::ast::{self, AccessExpr, Ident, JsonPath, JsonPathElem};
 
 use super::aliases::Scope;
 use super::errors::unknown_column;
-use super::expressions::{Calls, take};
+use super::expressions::Calls;
 use super::identifiers::Hook;
 use super::names::table_name;
 use super::pending::Op;
 use super::unnesting::item_column;
 use crate::statement::TableName;
+use crate::syntax::{string, take};
 
 /// No name can hold it.
 const SEPARATOR: char = '\0';
@@ -67,7 +68,7 @@ pub(super) fn last_attribute(expr: &ast::Expr) -> Result<Option<&str>, &ast::Exp
 
 pub(super) fn navigation(calls: &mut Calls, value: ast::Expr, path: JsonPath) -> ast::Expr {
     let steps = path.path.into_iter().map(|step| match step {
-        JsonPathElem::Dot { key, .. } => ast::Expr::value(Value::SingleQuotedString(key)),
+        JsonPathElem::Dot { key, .. } => string(key),
         JsonPathElem::Bracket { key } | JsonPathElem::ColonBracket { key } => key,
     });
     calls.call(
@@ -89,10 +90,7 @@ pub(super) fn hooked(parts: Vec<Ident>, scope: &mut Scope) -> ast::Expr {
             text.push(SEPARATOR);
             text.push_str(&part.value);
         }
-        (*op, **right) = (
-            Hook::Path.operator(),
-            ast::Expr::value(Value::SingleQuotedString(text)),
-        );
+        (*op, **right) = (Hook::Path.operator(), string(text));
     }
     hooked
 }

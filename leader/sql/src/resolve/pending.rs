@@ -13,6 +13,7 @@ use slipher_common::types::SqlType;
 use sqlparser::ast::BinaryOperator;
 
 use crate::Series;
+use crate::data_type::CatalogType;
 use crate::statement::TableName;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -26,6 +27,7 @@ pub(crate) enum Op {
     /// `$1` is 0.
     Parameter(usize),
     Cast(SqlType),
+    CatalogCast(CatalogType),
     TryCast(SqlType),
     Plus,
     Minus,

@@ -19,6 +19,7 @@ use super::names::label;
 use super::pending::Op;
 use super::prepare::refuse;
 use crate::limits::{MAX_COLUMNS, too_many_columns};
+use crate::syntax::string;
 use crate::typing::has_subquery;
 
 /// Names the listed values and columns, while they are still as they were written.
@@ -46,7 +47,7 @@ pub(super) fn prepare(table: &mut TableFactor) -> Result<()> {
             }
         }
         TableFactor::Unpivot { value, columns, .. } => {
-            *value = ast::Expr::value(Value::SingleQuotedString(column_name(value)?.value));
+            *value = string(column_name(value)?.value);
             for ExprWithAlias { expr, alias } in columns {
                 alias.get_or_insert(column_name(expr)?);
             }

@@ -1,4 +1,4 @@
-//! The one pass over a syntax tree before `SqlToRel` sees it. It refuses the clauses that would
+//! The last pass over a syntax tree before `SqlToRel` sees it. It refuses the clauses that would
 //! be ignored, labels select items, and has [`super::expressions`] rewrite each expression.
 
 use std::collections::{HashMap, HashSet};
@@ -15,16 +15,17 @@ use super::aliases::Scope;
 use super::expressions::{self, Calls};
 use super::names::{self, last_part};
 use super::pending::Op;
-use super::relations::table_alias;
 use super::row_values::RowValues;
 use super::unnesting;
 use super::windows;
 use super::with_queries::{WithQueries, move_column_names};
 use super::{
-    connectives, grouping_sets, identifiers, ordering, pivots, relations, series, wildcards,
+    arrays, connectives, grouping_sets, identifiers, joins, ordering, pivots, series,
+    table_functions, wildcards,
 };
 use crate::parser::split_as_of;
 use crate::statement::TableName;
+use crate::syntax::{alias_of, table_alias, take};
 use crate::walk;
 
 pub(super) struct Prepared {
@@ -116,12 +117,7 @@ impl VisitorMut for Prepare {
         if let Some(scope) = self.scopes.pop() {
             scope.mark(select);
         }
-        flow(
-            select
-                .from
-                .iter_mut()
-                .try_for_each(relations::prepare_joins),
-        )?;
+        flow(select.from.iter_mut().try_for_each(joins::prepare_joins))?;
         wildcards::prepare(select);
         ControlFlow::Continue(())
     }
@@ -134,13 +130,14 @@ impl VisitorMut for Prepare {
         match table {
             TableFactor::NestedJoin {
                 table_with_joins, ..
-            } => flow(relations::prepare_joins(table_with_joins)),
+            } => flow(joins::prepare_joins(table_with_joins)),
             _ => ControlFlow::Continue(()),
         }
     }
 
     fn pre_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<SqlError> {
         connectives::regroup(expr);
+        flow(arrays::rewrite(expr))?;
         flow(super::datetime::rewrite(expr))?;
         flow(self.row_values.rewrite(expr, false, &mut self.calls))?;
         flow(expressions::before_operands(expr))
@@ -154,7 +151,7 @@ impl VisitorMut for Prepare {
 impl Prepare {
     fn expr(&mut self, expr: &mut Expr) -> Result<()> {
         identifiers::bare_quantified_subquery(expr);
-        *expr = match expressions::take(expr) {
+        *expr = match take(expr) {
             Expr::Identifier(name) => match self.scopes.last_mut() {
                 Some(scope) => scope.lookup(name),
                 None => Scope::new(0, &[], &[]).lookup(name),
@@ -262,7 +259,7 @@ impl Prepare {
                     Some(label),
                 ) => {
                     *item = SelectItem::ExprWithAlias {
-                        expr: expressions::take(expr),
+                        expr: take(expr),
                         alias: Ident::new(label),
                     };
                 }
@@ -283,14 +280,16 @@ impl Prepare {
                 *table = Ident::new(last_part(table)).into();
             }
         }
+        arrays::expand(select)?;
         series::move_to_from(select)
     }
 
-    /// Gives every table an alias, which is what brings it to [`relations`].
+    /// Gives every table an alias, which is what brings it to [`super::relations`].
     fn table(&mut self, table: &mut TableFactor) -> Result<()> {
         if unnesting::is_marked(table) {
             return Ok(());
         }
+        table_functions::call_to_subquery(table)?;
         unnesting::check_unmarked(table)?;
         match table {
             TableFactor::Table {
@@ -309,6 +308,17 @@ impl Prepare {
                 ])?;
                 let own_name = split_as_of(last_part(name)).0.to_owned();
                 let alias = alias.get_or_insert_with(|| table_alias(own_name.clone()));
+                // In Redshift the caller must list its types. Here it has its own.
+                if args
+                    .take_if(|args| table_functions::is_catalog_table(&own_name, args))
+                    .is_some()
+                {
+                    *name = Ident::new(format!("{own_name}()")).into();
+                    alias
+                        .columns
+                        .iter_mut()
+                        .for_each(|column| column.data_type = None);
+                }
                 if args.is_none() {
                     if !self.with_queries.redirect(name) {
                         self.tables.insert(names::name_of(name));
@@ -340,7 +350,7 @@ impl Prepare {
             }
             _ => return Err(SqlError::unsupported("this kind of item in FROM")),
         }
-        let alias = relations::alias_of(table).and_then(|alias| alias.as_ref());
+        let alias = alias_of(table).and_then(|alias| alias.as_ref());
         refuse(&[(
             alias.is_some_and(|alias| {
                 alias

@@ -14,8 +14,7 @@
 use slipher_common::{Result, SqlError};
 use sqlparser::ast::{Cte, Ident, Query, SetExpr, SetOperator, With};
 
-use super::relations::{table, table_alias};
-use crate::syntax;
+use crate::syntax::{self, table, table_alias};
 use crate::walk::{self, Step};
 
 const WORK: &str = "\0work ";

@@ -5,11 +5,12 @@ use slipher_common::{Result, SqlError, SqlState};
 use sqlparser::ast::helpers::attached_token::AttachedToken;
 use sqlparser::ast::{BinaryOperator, CaseWhen, Expr, UnaryOperator};
 
-use super::connectives::{balanced, binary};
-use super::expressions::{Calls, arguments_of, take};
+use super::connectives::balanced;
+use super::expressions::{Calls, arguments_of};
 use super::names::last_part;
 use super::pending::Op;
 use crate::limits::{MAX_COPIED_NODES, MAX_ROW_FIELDS, MAX_SYNTAX_DEPTH, too_complex};
+use crate::syntax::{binary, take};
 use crate::walk;
 
 #[derive(Default)]

@@ -22,10 +22,11 @@ use sqlparser::ast::{
     TableWithJoins,
 };
 
+use super::joins::join_parts;
 use super::names::last_part;
 use super::prepare::refuse;
-use super::relations::{alias_of, join_parts};
 use crate::parser::UNPIVOT;
+use crate::syntax::{self, alias_of};
 
 /// Starts the table of an item, which no statement can name.
 pub(super) const ITEM_PREFIX: char = '\u{3}';
@@ -70,20 +71,12 @@ impl Aliases {
                 next.joins.iter().any(pads_left),
                 "RIGHT or FULL JOIN beside unnesting",
             )])?;
-            let others =
-                select
-                    .from
-                    .split_off(1)
-                    .into_iter()
-                    .map(|other| TableFactor::NestedJoin {
-                        table_with_joins: Box::new(other),
-                        alias: None,
-                    });
-            let crossed = others.chain([next.relation]).map(|relation| ast::Join {
-                relation,
-                global: false,
-                join_operator: JoinOperator::CrossJoin(ast::JoinConstraint::None),
-            });
+            let others = select
+                .from
+                .split_off(1)
+                .into_iter()
+                .map(|other| syntax::nested(other, None));
+            let crossed = others.chain([next.relation]).map(syntax::cross_join);
             select.from[0].joins.extend(crossed.chain(next.joins));
         }
         Ok(())
@@ -264,7 +257,7 @@ fn items_or_table(
         Err(error) if of_object || alias.at.is_some() || name.0.is_empty() => return Err(error),
         Err(error) => {
             return context
-                .plan(super::relations::table(name, alias, None))
+                .plan(syntax::table(name, alias, None))
                 .map_err(|_| error);
         }
     };

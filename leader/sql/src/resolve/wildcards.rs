@@ -12,13 +12,14 @@ use datafusion::logical_expr::utils::{expand_qualified_wildcard, expand_wildcard
 use datafusion::logical_expr::{Expr, LogicalPlan};
 use slipher_common::{Result, SqlError, SqlState};
 use sqlparser::ast::{
-    ExcludeSelectItem, Ident, Join, JoinConstraint, JoinOperator, ObjectName, Select, SelectItem,
-    SelectItemQualifiedWildcardKind, TableAlias, TableAliasColumnDef, TableFactor, TableWithJoins,
+    ExcludeSelectItem, Ident, ObjectName, Select, SelectItem, SelectItemQualifiedWildcardKind,
+    TableAlias, TableAliasColumnDef, TableFactor,
 };
 
 use super::names::{self, label, last_part, unlabelled};
-use super::relations::{table_alias, with_leading_columns};
+use super::relations::with_leading_columns;
 use crate::limits::{MAX_COLUMNS, too_many_columns};
+use crate::syntax::{alone, cross_join, nested, table_alias};
 
 /// The alias of a FROM that needs copies. It has a column name for each wildcard, which lists the
 /// wildcard's table and then the names that it excludes.
@@ -125,11 +126,9 @@ pub(super) fn prepare(select: &mut Select) {
     let Some(mut product) = from.next() else {
         return;
     };
-    product.joins.extend(from.map(|item| Join {
-        relation: nested(item, None),
-        global: false,
-        join_operator: JoinOperator::CrossJoin(JoinConstraint::None),
-    }));
+    product
+        .joins
+        .extend(from.map(|item| cross_join(nested(item, None))));
     let alias = TableAlias {
         columns: wildcards
             .into_iter()
@@ -137,23 +136,13 @@ pub(super) fn prepare(select: &mut Select) {
             .collect(),
         ..table_alias(COPIES.to_owned())
     };
-    select.from = vec![TableWithJoins {
-        relation: nested(product, Some(alias)),
-        joins: Vec::new(),
-    }];
+    select.from = vec![alone(nested(product, Some(alias)))];
     let items = select.projection.iter_mut();
     let wildcards = items.filter(|item| is_wildcard(item));
     for (position, item) in wildcards.enumerate() {
         let table =
             SelectItemQualifiedWildcardKind::ObjectName(Ident::new(copy_table(position)).into());
         *item = SelectItem::QualifiedWildcard(table, Default::default());
-    }
-}
-
-fn nested(item: TableWithJoins, alias: Option<TableAlias>) -> TableFactor {
-    TableFactor::NestedJoin {
-        table_with_joins: Box::new(item),
-        alias,
     }
 }
 

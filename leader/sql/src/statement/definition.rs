@@ -4,11 +4,13 @@ use std::fmt;
 
 use slipher_common::encoding::ColumnEncoding;
 use slipher_common::function::SqlFunction;
+use slipher_common::lexicon::Lexicon;
+use slipher_common::load::S3Access;
 use slipher_common::table::{Generated, Progression};
 use slipher_common::types::SqlType;
 use sqlparser::ast;
 
-use super::TableName;
+use super::{CreateExternalTable, ExternalChange, TableName};
 
 #[derive(Clone, Debug)]
 pub enum Ddl {
@@ -26,7 +28,11 @@ pub enum Ddl {
     Append(Append),
     Truncate(Vec<TableName>),
     CreateView(CreateView),
-    CreateMaterializedView(NewTable, ViewQuery),
+    CreateMaterializedView {
+        table: NewTable,
+        query: ViewQuery,
+        auto_refresh: bool,
+    },
     Refresh(TableName),
     DropRelations(RelationKind, Removal<TableName>),
     CreateSchema {
@@ -34,13 +40,24 @@ pub enum Ddl {
         if_not_exists: bool,
         owner: Option<String>,
     },
+    CreateExternalSchema {
+        name: String,
+        if_not_exists: bool,
+        database: String,
+        access: S3Access,
+    },
+    CreateExternalTable(CreateExternalTable),
+    AlterExternal(TableName, ExternalChange),
     AlterSchema(String, Properties),
     DropSchemas(Removal<String>),
     CreateDatabase(String, Properties),
     AlterDatabase(String, Properties),
     DropDatabases(Removal<String>),
     CreateFunction(CreateFunction),
-    DropFunction(DropFunction),
+    DropFunction {
+        function: FunctionName,
+        if_exists: bool,
+    },
     /// No text removes the comment.
     Comment(Commented, Option<String>),
 }
@@ -55,6 +72,8 @@ impl Ddl {
         match self {
             Self::Append(_) => Some("ALTER TABLE APPEND"),
             Self::AlterTable(_, Alteration::ColumnType(..)) => Some("ALTER TABLE ALTER COLUMN"),
+            Self::CreateExternalTable(_) => Some("CREATE EXTERNAL TABLE"),
+            Self::AlterExternal(..) => Some("ALTER EXTERNAL TABLE"),
             Self::CreateDatabase(..) => Some("CREATE DATABASE"),
             Self::DropDatabases(_) => Some("DROP DATABASE"),
             _ => None,
@@ -200,6 +219,7 @@ pub enum KeyRole {
 pub enum Alteration {
     Rename(String),
     Owner(String),
+    AutoRefresh(bool),
     AddColumn(ColumnDef),
     RenameColumn { from: String, to: String },
     ColumnType(String, SqlType),
@@ -231,8 +251,7 @@ pub struct ViewQuery {
     pub column_names: Vec<String>,
     /// As it was written. It has been parsed without error.
     pub text: String,
-    /// Whether its quoted identifiers keep their capitals.
-    pub case_sensitive: bool,
+    pub lexicon: Lexicon,
 }
 
 /// The clauses of a DROP.
@@ -250,6 +269,8 @@ pub struct Properties {
     pub owner: Option<String>,
     /// The text of an interval.
     pub retention: Option<String>,
+    /// `Some(None)` for UNLIMITED.
+    pub connection_limit: Option<Option<u32>>,
 }
 
 #[derive(Clone, Debug)]
@@ -269,9 +290,8 @@ pub struct CreateFunction {
 }
 
 #[derive(Clone, Debug)]
-pub struct DropFunction {
+pub struct FunctionName {
     pub name: TableName,
     /// `None` if the name alone must tell which function is meant.
     pub parameters: Option<Vec<SqlType>>,
-    pub if_exists: bool,
 }

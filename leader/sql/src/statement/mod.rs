@@ -1,16 +1,23 @@
 //! The statements that Slipher runs. Every name in one is already folded.
 
+mod access;
 mod definition;
+mod external;
 mod modification;
+mod operations;
 
 use std::fmt;
 
 use slipher_common::types::SqlType;
+use slipher_common::unload::StdoutLayout;
 use slipher_common::{SqlError, SqlState};
 use sqlparser::ast;
 
+pub use self::access::*;
 pub use self::definition::*;
+pub use self::external::*;
 pub use self::modification::*;
+pub use self::operations::*;
 
 #[derive(Clone, Debug)]
 pub enum Statement {
@@ -18,13 +25,17 @@ pub enum Statement {
     Insert(Insert),
     Modify(Box<Modify>),
     Copy(Copy),
+    CopyJob(JobCommand),
+    CopyOut(Box<ast::Query>, StdoutLayout),
     Unload(Box<Unload>),
     /// Also SELECT INTO.
     CreateTableAs(CreateTableAs),
     Ddl(Box<Ddl>),
+    Access(Box<AccessCommand>),
     Analyze(Analyze),
     AnalyzeCompression(AnalyzeCompression),
     Vacuum(Vacuum),
+    Operation(Box<Operation>),
     Lock(Vec<TableName>),
     Declare {
         cursor: String,
@@ -59,6 +70,13 @@ pub enum Statement {
     Show {
         name: String,
     },
+    /// SET SESSION AUTHORIZATION. With no user, the one that logged in.
+    Become {
+        user: Option<String>,
+        local: bool,
+    },
+    /// SHOW TABLE, and its like for other kinds of relation.
+    ShowDefinition(TableName),
     Cancel {
         process_id: i32,
         /// For the client whose statement it is.
@@ -78,6 +96,7 @@ impl Statement {
         match self {
             Self::Ddl(ddl) => ddl.runs_alone(),
             Self::Vacuum(_) => Some("VACUUM"),
+            Self::Operation(operation) => operation.runs_alone().then(|| operation.tag()),
             _ => None,
         }
     }
@@ -88,13 +107,17 @@ impl Statement {
             Self::Insert(_)
             | Self::Modify(_)
             | Self::Copy(_)
+            | Self::CopyJob(_)
             | Self::CreateTableAs(_)
             | Self::Ddl(_)
+            | Self::Access(_)
             | Self::Vacuum(_) => true,
+            Self::Operation(operation) => !operation.is_listing(),
             Self::Explain {
                 statement, analyze, ..
             } => *analyze && statement.writes(),
             Self::Query(_)
+            | Self::CopyOut(..)
             | Self::Unload(_)
             | Self::Analyze(_)
             | Self::AnalyzeCompression(_)
@@ -107,6 +130,8 @@ impl Statement {
             | Self::Rollback
             | Self::Set { .. }
             | Self::Show { .. }
+            | Self::Become { .. }
+            | Self::ShowDefinition(_)
             | Self::Cancel { .. }
             | Self::Prepare(_)
             | Self::Execute(_)

@@ -1,6 +1,8 @@
 //! The statements that add, change, remove and export rows.
 
-use slipher_common::files::Encryption;
+use slipher_common::access::Privileges;
+use slipher_common::files::{Encryption, InputFile};
+use slipher_common::lexicon::Lexicon;
 use slipher_common::load::{CopySource, FileFormat, S3Access};
 use slipher_common::unload::UnloadLayout;
 use sqlparser::ast::{Expr, Query, TableFactor, TableWithJoins, With};
@@ -39,6 +41,34 @@ pub struct Copy {
     /// It fails once it has rejected this many rows.
     pub max_errors: u64,
     pub no_load: bool,
+}
+
+#[derive(Clone, Debug)]
+pub enum JobCommand {
+    Create(Box<NewJob>),
+    Alter {
+        name: String,
+        is_auto: bool,
+    },
+    Run {
+        name: String,
+        /// Those to load, if they are new. A client's statement has the prefix listed instead.
+        files: Option<Vec<InputFile>>,
+    },
+    Drop(String),
+}
+
+#[derive(Clone, Debug)]
+pub struct NewJob {
+    pub name: String,
+    pub is_auto: bool,
+    pub copy: Copy,
+    /// Those of `copy`. They hold no secret.
+    pub location: String,
+    pub access: S3Access,
+    /// That of `copy`, as it was written.
+    pub text: String,
+    pub lexicon: Lexicon,
 }
 
 #[derive(Clone, Debug)]
@@ -164,6 +194,29 @@ impl Form {
 }
 
 impl Modify {
+    /// What it takes on its table. As in Redshift, choosing rows counts as reading them.
+    pub fn privileges(&self) -> Privileges {
+        let of = |action: &Action| match action {
+            Action::Update { .. } => Privileges::UPDATE,
+            Action::Insert { .. } => Privileges::INSERT,
+            Action::Delete => Privileges::DELETE,
+        };
+        match &self.form {
+            Form::Searched {
+                action: Action::Delete,
+                from,
+                condition: None,
+            } if from.is_empty() => Privileges::DELETE,
+            Form::Searched { action, .. } => of(action) | Privileges::SELECT,
+            Form::Merge { clauses, .. } if clauses.is_empty() => {
+                Privileges::SELECT | Privileges::INSERT | Privileges::UPDATE | Privileges::DELETE
+            }
+            Form::Merge { clauses, .. } => {
+                (clauses.iter()).fold(Privileges::SELECT, |all, clause| all | of(&clause.action))
+            }
+        }
+    }
+
     /// The statement's first word.
     pub fn verb(&self) -> &'static str {
         match &self.form {

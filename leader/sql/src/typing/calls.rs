@@ -14,7 +14,7 @@ use slipher_functions::{Family, scalar_call, scalar_function};
 use super::unify::{self, exactly};
 use super::value::{Origin, TEXT, Typed};
 use super::{clock, conditional, strings};
-use crate::Context;
+use crate::{Context, Transfer};
 
 const MICROS_PER_SECOND: i64 = 1_000_000;
 
@@ -32,14 +32,19 @@ pub(super) fn session_value(context: &Context, name: &str) -> Option<Result<Type
         context.statement_start_micros,
         context.transaction_start_micros,
     );
+    let bigint = |value| Typed::integer(value).coerce(SqlType::BigInt);
+    let last = |kind| context.catalog.last_transfer(kind);
+    let last_id = |kind| bigint(last(kind).map_or(-1, |(query, _)| query.0.cast_signed()));
+    let last_count = |kind| bigint(last(kind).map_or(0, |(_, rows)| rows.cast_signed()));
     Some(match name {
         "version" => Ok(Typed::text(VERSION)),
         "current_database" | "current_catalog" => Ok(Typed::text(context.database)),
         "current_user" | "session_user" | "user" => Ok(Typed::text(context.user)),
         "pg_backend_pid" => Ok(Typed::integer(context.process_id.into())),
-        "pg_last_copy_id" | "pg_last_copy_count" | "pg_last_unload_id" | "pg_last_unload_count" => {
-            Typed::integer(context.catalog.last_transfer(name)?).coerce(SqlType::BigInt)
-        }
+        "pg_last_copy_id" => last_id(Transfer::Copy),
+        "pg_last_copy_count" => last_count(Transfer::Copy),
+        "pg_last_unload_id" => last_id(Transfer::Unload),
+        "pg_last_unload_count" => last_count(Transfer::Unload),
         "getdate" => moment(
             statement - statement.rem_euclid(MICROS_PER_SECOND),
             SqlType::Timestamp,
@@ -55,6 +60,13 @@ pub(super) fn session_value(context: &Context, name: &str) -> Option<Result<Type
         }
         _ => return None,
     })
+}
+
+/// Calls a function that must exist, with its arguments as they are.
+/// A user's call goes to [`scalar`].
+pub(super) fn call(name: &str, args: Vec<Typed>) -> Result<Typed> {
+    let function = scalar_function(name).ok_or_else(|| SqlError::internal(name))?;
+    Typed::call(args, |args| scalar_call(function, args))
 }
 
 pub(super) fn scalar(name: &str, mut args: Vec<Typed>) -> Result<Typed> {

@@ -9,17 +9,16 @@ use std::cell::Cell;
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::{Expr, Operator, ScalarUDF, lit};
 use slipher_common::text::parse;
-use slipher_common::types::{SqlType, UTC};
+use slipher_common::types::{MICROS_PER_DAY, SqlType, UTC};
 use slipher_common::zone::Zone;
 use slipher_common::{Result, SqlError};
-use slipher_functions::{Family, parameter_types, scalar_call, scalar_function};
+use slipher_functions::{Family, parameter_types};
 use sqlparser::ast::BinaryOperator;
 
+use super::calls::call;
 use super::operators::{binary, sign};
 use super::value::{Origin, Typed};
 use crate::Context;
-
-const MICROS_PER_DAY: i64 = 86_400_000_000;
 
 thread_local! {
     /// The session's zone, and when its transaction began.
@@ -46,11 +45,6 @@ pub(super) fn instant(micros: i64) -> Typed {
 /// When the transaction began.
 pub(super) fn now() -> Typed {
     instant(CLOCK.get().1)
-}
-
-pub(super) fn call(name: &str, args: Vec<Typed>) -> Result<Typed> {
-    let function = scalar_function(name).ok_or_else(|| SqlError::internal(name))?;
-    Typed::call(args, |args| scalar_call(function, args))
 }
 
 fn text_of(value: &Typed) -> Option<&str> {

@@ -47,7 +47,8 @@ pub(super) fn nvl2(args: Vec<Typed>) -> Result<Typed> {
     let [tested, present, absent] =
         <[Typed; 3]>::try_from(args).map_err(|args| no_function("nvl2", &args))?;
     let is_string = |value: &Typed| {
-        value.family() == Family::Text && matches!(value.origin, Origin::Typed | Origin::Quoted)
+        value.family() == Family::Text
+            && !matches!(value.origin, Origin::Null | Origin::Parameter(_))
     };
     // Between a string and a number, the first decides the type.
     let results = if is_string(&present) && absent.family().is_number() {

@@ -9,8 +9,7 @@ use slipher_common::{Result, SqlError, SqlState};
 use slipher_functions::Family;
 use slipher_functions::dynamic::{NAVIGATE, super_aggregate};
 
-use super::calls::no_function;
-use super::clock::call;
+use super::calls::{call, no_function};
 use super::operators::compare;
 use super::set_calls::SetCall;
 use super::unify;

@@ -12,7 +12,7 @@ use slipher_common::{Result, SqlError, SqlState};
 use super::operators::{self, condition};
 use super::unify::{self, comparable, comparable_pair, exactly};
 use super::value::{Origin, Typed};
-use super::{Rows, Typer, calls};
+use super::{Rows, Typer, calls, catalog};
 use crate::resolve::pending::Op;
 
 /// The columns that an expression can refer to.
@@ -156,6 +156,7 @@ impl Typer<'_> {
             Op::Number(text) => Typed::number(text),
             Op::Parameter(index) => self.parameter(*index),
             Op::Cast(to) => one(args)?.coerce(*to),
+            Op::CatalogCast(to) => self.catalog_cast(one(args)?, *to),
             Op::Grouping | Op::GroupingSets(_) | Op::SortKey { .. } | Op::RowIn { .. } => {
                 Err(SqlError::internal("a marker has no value"))
             }
@@ -168,6 +169,7 @@ impl Typer<'_> {
                 "NOT",
             )?)))),
             Op::Binary(op) => {
+                self.note_oid_parameter(&args);
                 exactly(args).and_then(|[left, right]| operators::binary(left, op, right))
             }
             Op::DistinctFrom { negated } => {
@@ -179,7 +181,9 @@ impl Typer<'_> {
                 exactly(args).and_then(|[left, right]| operators::compare(left, op, right))
             }
             Op::Function(name) => self.function(name, args),
-            Op::Helper(name) => calls::scalar(name, args),
+            Op::Helper(name) => {
+                catalog::array_helper(name, &args).unwrap_or_else(|| calls::scalar(name, args))
+            }
             Op::QualifiedFunction(name) => self.qualified_function(name, args),
             Op::Aggregate(name) | Op::Window(name) => Err(calls::no_function(name, &args)),
         }

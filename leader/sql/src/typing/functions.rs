@@ -88,7 +88,8 @@ fn explained(error: SqlError, name: &str, catalog: &dyn Catalog) -> SqlError {
 
 /// Fails if no function has this name, whatever its arguments.
 pub(crate) fn check_function_name(catalog: &dyn Catalog, name: &str) -> Result<()> {
-    if is_builtin(name) || !catalog.functions(&TableName::bare(name))?.is_empty() {
+    let is_leaders = (0..=4).any(|count| catalog.leader_function(name, count).is_some());
+    if is_builtin(name) || is_leaders || !catalog.functions(&TableName::bare(name))?.is_empty() {
         return Ok(());
     }
     let message = format!("function {name} does not exist");
@@ -163,7 +164,10 @@ impl Typer<'_> {
                 Err(SqlError::new(SqlState::AmbiguousFunction, message)
                     .hint("You may need to add explicit type casts."))
             }
-            [(_, function), ..] => self.inline(function, args),
+            [(_, function), ..] => {
+                self.context.catalog.check_call(function)?;
+                self.inline(function, args)
+            }
         }
     }
 

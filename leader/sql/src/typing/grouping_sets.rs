@@ -52,7 +52,7 @@ fn grouping_arguments(call: &Expr) -> Option<&[Expr]> {
 
 /// Where a column of the result comes from.
 enum Source {
-    /// The positions of the key and, if it may end in blanks, of the value to show for it.
+    /// The positions of the key and, if equal ones can look different, of the value to show for it.
     Key(Typed, usize, Option<usize>),
     Call(Typed, usize),
     /// The positions of the keys that GROUPING is asked about.

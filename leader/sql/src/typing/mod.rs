@@ -5,6 +5,7 @@
 //! has a type yet, and whether a string may end in a blank. None of that is left in the plan.
 
 mod calls;
+mod catalog;
 mod changes;
 mod clock;
 mod conditional;
@@ -68,7 +69,7 @@ pub(crate) fn bind(
     let parameter_types = typer.parameter_types();
     if typer.inferred {
         typer.recursions = Default::default();
-        typer.volatile_queries.clear();
+        typer.varying_queries.clear();
         built = build(&mut typer)?;
     }
     let (columns, rows) = built;
@@ -77,6 +78,7 @@ pub(crate) fn bind(
         plan: rows.plan,
         columns,
         parameter_types,
+        oid_parameters: typer.oid_parameters,
     })
 }
 
@@ -85,10 +87,11 @@ pub(crate) struct Typer<'a> {
     parameters: Vec<Rc<OnceCell<SqlType>>>,
     /// Whether a parameter was met before its type was known.
     inferred: bool,
+    oid_parameters: Vec<usize>,
     /// The scopes of the queries that the current one is a subquery of, innermost last.
     enclosing: Vec<Scope>,
     recursions: recursion::Recursions,
-    volatile_queries: with_queries::VolatileQueries,
+    varying_queries: with_queries::VaryingQueries,
     inlining: functions::Inlining,
     /// How many more calls of SET_CONFIG the statement may make.
     settings_allowed: usize,
@@ -109,9 +112,10 @@ impl<'a> Typer<'a> {
             context,
             parameters,
             inferred: false,
+            oid_parameters: Vec::new(),
             enclosing: Vec::new(),
             recursions: Default::default(),
-            volatile_queries: Vec::new(),
+            varying_queries: Vec::new(),
             inlining: Default::default(),
             settings_allowed: 0,
         }
@@ -258,7 +262,7 @@ impl<'a> Typer<'a> {
                 .take(scan.projected_schema.fields().len());
             let models = columns.map(|(column, &blanks)| Typed {
                 blanks,
-                ..Typed::new(Expr::default(), column.sql_type)
+                ..Typed::new(Expr::default(), column.sql_type).in_guise(column.guise)
             });
             return Ok(Rows::new(query.plan.clone(), &models.collect::<Vec<_>>()));
         }

@@ -7,7 +7,7 @@ use sqlparser::ast::BinaryOperator;
 
 use super::operators::binary;
 use super::value::Typed;
-use super::{clock, unify};
+use super::{calls, clock, unify};
 
 /// Takes the arguments and makes the call, if it is one of these.
 pub(super) fn call(name: &str, args: &mut Vec<Typed>) -> Option<Result<Typed>> {
@@ -34,7 +34,7 @@ fn age(name: &str, mut args: Vec<Typed>) -> Result<Typed> {
         args.insert(0, clock::now().coerce(SqlType::Date)?);
     }
     let args = args.into_iter().map(|arg| arg.coerce(SqlType::Timestamp));
-    clock::call(name, args.collect::<Result<_>>()?)
+    calls::call(name, args.collect::<Result<_>>()?)
 }
 
 /// Each period is two endpoints, or a start and a length.
@@ -48,7 +48,7 @@ fn overlaps(name: &str, mut args: Vec<Typed>) -> Result<Typed> {
             )?;
         }
     }
-    clock::call(name, unify::results(args, "OVERLAPS")?)
+    calls::call(name, unify::results(args, "OVERLAPS")?)
 }
 
 /// Those that a name such as `date_cmp` or `date_cmp_timestamptz` spells out.
@@ -72,5 +72,5 @@ fn compare(name: &str, args: Vec<Typed>) -> Result<Typed> {
         .into_iter()
         .zip(compared_types(name).into_iter().flatten());
     let args = typed.map(|(arg, to)| arg.coerce(to));
-    clock::call(name, unify::results(args.collect::<Result<_>>()?, name)?)
+    calls::call(name, unify::results(args.collect::<Result<_>>()?, name)?)
 }

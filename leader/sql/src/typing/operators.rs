@@ -6,12 +6,13 @@ use slipher_common::types::SqlType;
 use slipher_common::{Result, SqlError, SqlState};
 use slipher_functions::Family;
 use slipher_functions::arithmetic::{arithmetic, negate, result_type};
+use slipher_functions::with_backslash_escapes;
 use sqlparser::ast::BinaryOperator;
 
-use super::clock;
 use super::strings::{concatenate, like_operands, matches};
 use super::unify::{self, comparable_pair, exactly, no_operator};
 use super::value::{TEXT, Typed};
+use super::{calls, clock};
 
 pub(super) fn binary(left: Typed, op: &BinaryOperator, right: Typed) -> Result<Typed> {
     use BinaryOperator as B;
@@ -39,10 +40,10 @@ pub(super) fn binary(left: Typed, op: &BinaryOperator, right: Typed) -> Result<T
         B::Divide => calculate(left, O::Divide, right),
         B::Modulo => calculate(left, O::Modulo, right),
         // `sqlparser` calls `^` an exclusive or.
-        B::BitwiseXor => super::calls::scalar("power", vec![left, right]),
-        B::BitwiseAnd if bytes => clock::call("varbyte_and", vec![left, right]),
-        B::BitwiseOr if bytes => clock::call("varbyte_or", vec![left, right]),
-        B::PGBitwiseXor if bytes => clock::call("varbyte_xor", vec![left, right]),
+        B::BitwiseXor => calls::scalar("power", vec![left, right]),
+        B::BitwiseAnd if bytes => calls::call("varbyte_and", vec![left, right]),
+        B::BitwiseOr if bytes => calls::call("varbyte_or", vec![left, right]),
+        B::PGBitwiseXor if bytes => calls::call("varbyte_xor", vec![left, right]),
         B::BitwiseAnd => bitwise(left, O::BitwiseAnd, right),
         B::BitwiseOr => bitwise(left, O::BitwiseOr, right),
         B::PGBitwiseXor => bitwise(left, O::BitwiseXor, right),
@@ -158,7 +159,7 @@ fn calculate(left: Typed, op: Operator, right: Typed) -> Result<Typed> {
         result.sql_type = SqlType::TimeTz;
     }
     if zoned && result.sql_type == SqlType::Timestamp {
-        return clock::call("timezone", vec![Typed::text("UTC"), result]);
+        return calls::call("timezone", vec![Typed::text("UTC"), result]);
     }
     Ok(result)
 }
@@ -217,7 +218,7 @@ fn bitwise(left: Typed, op: Operator, right: Typed) -> Result<Typed> {
     }
     let [left, right] = exactly(unify::results(vec![left, right], "operand")?)?;
     if op == Operator::BitwiseXor {
-        return clock::call("integer_xor", vec![left, right]);
+        return calls::call("integer_xor", vec![left, right]);
     }
     Ok(Typed::new(
         binary_expr(left.expr, op, right.expr),
@@ -236,15 +237,15 @@ fn shift(left: Typed, op: &BinaryOperator, right: Typed) -> Result<Typed> {
     }
     let left = sign(left, false)?;
     match op {
-        BinaryOperator::PGBitwiseShiftLeft => super::calls::scalar("shift_left", vec![left, right]),
-        _ => super::calls::scalar("shift_right", vec![left, right]),
+        BinaryOperator::PGBitwiseShiftLeft => calls::scalar("shift_left", vec![left, right]),
+        _ => calls::scalar("shift_right", vec![left, right]),
     }
 }
 
 /// `~`, which flips every bit.
 pub(super) fn complement(value: Typed) -> Result<Typed> {
     match value.family() {
-        Family::Bytes => clock::call("varbyte_not", vec![value]),
+        Family::Bytes => calls::call("varbyte_not", vec![value]),
         family if family == Family::Integer || value.is_untyped() => {
             let ones = Typed::new(lit(-1_i16), SqlType::SmallInt);
             bitwise(sign(value, false)?, Operator::BitwiseXor, ones)
@@ -265,10 +266,12 @@ pub(super) fn like(
             Typed::text(&with_backslash_escapes(&text, escape)?).expr
         }
         (pattern, '\\') => pattern,
-        _ => {
-            return Err(SqlError::unsupported(
-                "ESCAPE with a pattern that is not a constant",
-            ));
+        (pattern, escape) => {
+            calls::call(
+                "like_escape",
+                vec![Typed::new(pattern, TEXT), Typed::text(&escape.to_string())],
+            )?
+            .expr
         }
     };
     let (value, pattern, any_case) = like_operands(value, Typed::new(pattern, TEXT), any_case)?;
@@ -280,26 +283,4 @@ pub(super) fn like(
         any_case,
     );
     Ok(Typed::boolean(Expr::Like(like)))
-}
-
-/// DataFusion knows no other escape character.
-fn with_backslash_escapes(pattern: &str, escape: char) -> Result<String> {
-    let mut rewritten = String::with_capacity(pattern.len());
-    let mut chars = pattern.chars();
-    while let Some(mut ch) = chars.next() {
-        let escaped = ch == escape;
-        if escaped {
-            ch = chars.next().ok_or_else(|| {
-                SqlError::new(
-                    SqlState::InvalidEscapeSequence,
-                    "LIKE pattern must not end with escape character",
-                )
-            })?;
-        }
-        if ch == '\\' || (escaped && matches!(ch, '%' | '_')) {
-            rewritten.push('\\');
-        }
-        rewritten.push(ch);
-    }
-    Ok(rewritten)
 }

@@ -26,16 +26,13 @@ pub(super) struct Recursions {
     current: Option<(Rounds, Vec<Typed>)>,
     /// By the address of the resolved plan, so that one that is read twice runs once.
     typed: HashMap<usize, (Arc<Recursion>, Vec<Typed>)>,
-}
-
-impl Recursions {
-    pub(super) fn is_in_term(&self) -> bool {
-        self.current.is_some()
-    }
+    /// How often the recursion that is being typed has read its own name.
+    pub(super) own_reads: usize,
 }
 
 impl Typer<'_> {
     pub(super) fn marked(&mut self, marker: Marker, alias: &SubqueryAlias) -> Result<Rows> {
+        self.recursions.own_reads += usize::from(matches!(marker, Marker::Work(_)));
         match (marker, &self.recursions.current) {
             (Marker::Work(name), Some((rounds, columns))) if rounds.name == name => {
                 scan(name, Arc::new(rounds.clone()), columns)
@@ -51,9 +48,9 @@ impl Typer<'_> {
                 let (source, columns) = match self.recursions.typed.get(&address) {
                     Some(known) => known.clone(),
                     None => {
-                        let outer = self.recursions.current.take();
+                        let outer = (self.recursions.current.take(), self.recursions.own_reads);
                         let typed = self.recursion(name, &alias.input);
-                        self.recursions.current = outer;
+                        (self.recursions.current, self.recursions.own_reads) = outer;
                         self.recursions
                             .typed
                             .entry(address)

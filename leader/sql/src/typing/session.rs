@@ -16,7 +16,7 @@ use sqlparser::ast::{self, SelectItem, SetExpr};
 
 use super::unify::exactly;
 use super::value::{TEXT, Typed};
-use super::{Typer, calls, has_subquery};
+use super::{Typer, calls, catalog, has_subquery};
 use crate::resolve::names::last_part;
 use crate::{BoundArguments, Context, Parameters, Settings};
 
@@ -155,7 +155,9 @@ impl Typer<'_> {
             SetExpr::Select(select)
                 if select.from.is_empty()
                     && (select.selection.is_none() && select.having.is_none())
-                    && (query.limit_clause.is_none() && select.top.is_none()) =>
+                    && (query.limit_clause.is_none()
+                        && query.fetch.is_none()
+                        && select.top.is_none()) =>
             {
                 let sets = |item: &&SelectItem| {
                     matches!(item, SelectItem::UnnamedExpr(expr) | SelectItem::ExprWithAlias { expr, .. }
@@ -173,14 +175,12 @@ impl Typer<'_> {
             ("current_schema", 0, _) => Ok(text(self.context.catalog.current_schema())),
             ("current_setting", 1 | 2, Some(settings)) => current_setting(settings, args),
             (SET_CONFIG, 3, Some(settings)) => self.set_config(settings, args),
-            (_, 1, _) if let Some(function) = self.context.catalog.session_function(name) => {
-                let [process_id] = exactly(args)?;
-                let process_id = process_id.cast(SqlType::Integer, CastKind::Assignment)?;
-                Ok(Typed::new(
-                    function.call(vec![process_id.expr]),
-                    SqlType::Integer,
-                ))
+            (_, count, _)
+                if let Some(function) = self.context.catalog.leader_function(name, count) =>
+            {
+                catalog::call(function, args)
             }
+            _ if let Some(result) = catalog::array_function(name, &args) => result,
             (_, 0, _) => calls::session_value(self.context, name)
                 .unwrap_or_else(|| calls::scalar(name, args)),
             _ => calls::scalar(name, args),

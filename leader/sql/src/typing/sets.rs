@@ -8,6 +8,7 @@ use datafusion::logical_expr::{
     Distinct, Expr, Join, JoinConstraint, JoinType, LogicalPlan, Union, Values, Window,
 };
 use slipher_common::Result;
+use slipher_common::types::Guise;
 use slipher_functions::window::Function;
 
 use super::expr::Scope;
@@ -73,8 +74,8 @@ impl Typer<'_> {
 fn numbered(mut rows: Rows) -> Result<Rows> {
     let call = set_calls::window(Function::RowNumber, Vec::new())?;
     let mut number = WindowFunction::new(call.function, Vec::new());
-    let keys = rows.columns.iter().map(|key| key.clone().canonical().expr);
-    number.params.partition_by = keys.collect();
+    let keys = rows.columns.iter().map(|key| key.clone().compared());
+    number.params.partition_by = keys.collect::<Result<_>>()?;
     let window = Window::try_new(vec![number.into()], Arc::new(rows.plan))?;
     let number = window.schema.iter().last().map(Expr::from);
     rows.columns
@@ -90,13 +91,9 @@ pub(super) fn distinct_rows_by(join_type: JoinType, left: Rows, right: Rows) -> 
 
 fn rows_by(join_type: JoinType, left: Rows, right: Rows) -> Result<Rows> {
     let (left, right) = (left.alias("left")?, right.alias("right")?);
-    let key = |column: &Typed| column.clone().canonical().expr;
-    let keys = left
-        .columns
-        .iter()
-        .map(key)
-        .zip(right.columns.iter().map(key))
-        .collect();
+    let keys = (left.columns.iter().zip(&right.columns))
+        .map(|(left, right)| Ok((left.clone().compared()?, right.clone().compared()?)))
+        .collect::<Result<_>>()?;
     let join = Join::try_new(
         Arc::new(left.plan),
         Arc::new(right.plan),
@@ -141,6 +138,12 @@ fn conform(
             .all(|value| matches!(value.origin, Origin::Null | Origin::Quoted))
         {
             Origin::Quoted
+        } else if let Some(guise @ Guise::Array(_)) = values[0].guise()
+            && values
+                .iter()
+                .all(|value| value.is_untyped() || value.family() == values[0].family())
+        {
+            Origin::Guised(guise)
         } else {
             Origin::Typed
         };

@@ -7,7 +7,7 @@ use slipher_common::Result;
 use slipher_common::types::{MAX_VARCHAR_BYTES, SqlType};
 use slipher_functions::Family;
 
-use super::clock::call;
+use super::calls::call;
 use super::value::Typed;
 
 const MAX_CHARACTER_BYTES: u64 = 4;

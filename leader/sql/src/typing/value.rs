@@ -12,7 +12,7 @@ use datafusion::logical_expr::{
 };
 use slipher_common::text::parse::{self, Rounding};
 use slipher_common::types::{
-    MAX_DECIMAL_PRECISION, MAX_DECIMAL_SCALE, MAX_VARBYTE_BYTES, MAX_VARCHAR_BYTES, SqlType,
+    Guise, MAX_DECIMAL_PRECISION, MAX_DECIMAL_SCALE, MAX_VARBYTE_BYTES, MAX_VARCHAR_BYTES, SqlType,
 };
 use slipher_common::{Result, SqlError, SqlState};
 use slipher_functions::blanks::without_trailing_blanks;
@@ -21,6 +21,7 @@ use slipher_functions::cast::{CastKind, can_cast, cast, cast_array};
 use slipher_functions::dynamic::super_key;
 use slipher_functions::{Family, digits, sql_type, type_name};
 
+use crate::LeaderFunction;
 use crate::resolve::CONFIG;
 
 /// The most digits of a DECIMAL that Redshift holds in 64 bits.
@@ -45,6 +46,10 @@ pub(super) enum Origin {
     Null,
     /// A parameter, and the place for the first type that is asked of it.
     Parameter(Rc<OnceCell<SqlType>>),
+    /// Typed, but clients know it as a type of the catalog.
+    Guised(Guise),
+    /// Typed: an OID whose text is a name, and the function that finds that.
+    Named(LeaderFunction),
 }
 
 impl Typed {
@@ -167,7 +172,10 @@ impl Typed {
     }
 
     pub(super) fn is_untyped(&self) -> bool {
-        !matches!(self.origin, Origin::Typed)
+        matches!(
+            self.origin,
+            Origin::Quoted | Origin::Null | Origin::Parameter(_)
+        )
     }
 
     pub(super) fn family(&self) -> Family {
@@ -185,7 +193,9 @@ impl Typed {
     pub(super) fn field(&self) -> FieldRef {
         let data_type = match self.origin {
             Origin::Null | Origin::Parameter(_) => DataType::Null,
-            Origin::Typed | Origin::Quoted => self.sql_type.arrow_type(),
+            Origin::Typed | Origin::Quoted | Origin::Guised(_) | Origin::Named(_) => {
+                self.sql_type.arrow_type()
+            }
         };
         Arc::new(Field::new("", data_type, true))
     }
@@ -193,7 +203,7 @@ impl Typed {
     fn into_argument(self) -> Expr {
         match self.origin {
             Origin::Null | Origin::Parameter(_) => lit(ScalarValue::Null),
-            Origin::Typed | Origin::Quoted => self.expr,
+            Origin::Typed | Origin::Quoted | Origin::Guised(_) | Origin::Named(_) => self.expr,
         }
     }
 
@@ -242,7 +252,7 @@ impl Typed {
     /// [`Self::canonical`] for a value that is only compared, which an interval is by its length.
     pub(super) fn compared(self) -> Result<Expr> {
         Ok(match self.sql_type {
-            SqlType::Interval => super::clock::call("interval_length", vec![self])?.expr,
+            SqlType::Interval => super::calls::call("interval_length", vec![self])?.expr,
             _ => self.canonical().expr,
         })
     }
@@ -287,6 +297,9 @@ impl Typed {
                 lit(ScalarValue::try_new_null(&to.arrow_type())?),
                 to,
             ));
+        }
+        if let (Origin::Named(name_of), Family::Text) = (&self.origin, Family::of(to)) {
+            return super::catalog::call(name_of.clone(), vec![self])?.cast(to, kind);
         }
         super::clock::begin_cast(self, to)?.convert(to, kind)
     }

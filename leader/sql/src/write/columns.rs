@@ -46,10 +46,8 @@ impl<'a> Target<'a> {
         let query = typing::bind(self.context, |typer| {
             let rows = build(typer)?;
             let fields = rows.plan.schema().fields().iter().zip(&rows.columns);
-            let columns = fields.map(|(field, value)| ResultColumn {
-                name: field.name().clone(),
-                sql_type: value.sql_type,
-            });
+            let columns =
+                fields.map(|(field, value)| ResultColumn::new(field.name(), value.sql_type));
             Ok((columns.collect(), rows))
         })?;
         Ok(BoundWrite {

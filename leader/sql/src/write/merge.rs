@@ -12,9 +12,8 @@ use sqlparser::ast::{
 use super::modify::{Modifier, row_id};
 use crate::parser::split_as_of;
 use crate::resolve::names::last_part;
-use crate::resolve::relations::{alias_of, table, table_alias};
 use crate::statement::{Action, MergeClause};
-use crate::syntax;
+use crate::syntax::{self, alias_of, table, table_alias};
 use crate::typing::{Branch, Rows, Typer};
 
 impl Modifier<'_> {

@@ -13,11 +13,11 @@ use sqlparser::ast::{Expr, Ident, SelectItem, SetExpr, TableFactor, TableWithJoi
 use super::BoundWrite;
 use super::columns::{Target, is_default};
 use crate::resolve::names::name_of;
-use crate::resolve::relations::{alias_of, items_of, table, table_alias};
 use crate::statement::{Action, Form, Modify, TableName};
+use crate::syntax::{self, alias_of, items_of, table, table_alias};
 use crate::typing::{Rows, Typed, Typer};
 use crate::walk;
-use crate::{Context, resolve, syntax};
+use crate::{Context, resolve};
 
 /// What the table with row ids is called, which no statement can spell either.
 const WITH_ROW_IDS: &str = RowId::COLUMN_NAME;

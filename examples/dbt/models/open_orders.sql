@@ -1,0 +1,3 @@
+{{ config(materialized='view', bind=false) }}
+
+select id, total from {{ ref('orders') }} where status = 'open'

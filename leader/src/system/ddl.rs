@@ -1,0 +1,221 @@
+//! Definitions, written back as the SQL that would make them.
+
+use slipher_common::ids::ColumnId;
+use slipher_common::lexicon::{quote_identifier, quote_literal};
+use slipher_common::table::Generated;
+
+use super::external::{classes_of, serde_properties};
+use crate::catalog::{
+    Distribution, External, Key, KeyKind, Kind, Snapshot, SortStyle, TableColumn, TableDefinition,
+    Tables,
+};
+
+fn full_name(snapshot: &Snapshot, relation: &TableDefinition) -> String {
+    match snapshot
+        .schemas
+        .get(&relation.schema)
+        .filter(|schema| !schema.temporary)
+    {
+        Some(schema) => format!(
+            "{}.{}",
+            quote_identifier(&schema.name),
+            quote_identifier(&relation.name)
+        ),
+        None => quote_identifier(&relation.name),
+    }
+}
+
+fn in_parentheses(items: impl IntoIterator<Item = String>) -> String {
+    format!("({})", Vec::from_iter(items).join(", "))
+}
+
+fn column_list(table: &TableDefinition, ids: &[ColumnId]) -> String {
+    in_parentheses(table.names(ids).into_iter().map(quote_identifier))
+}
+
+/// In PostgreSQL's words, which tools parse. `name_of` spells the table that a foreign key references.
+pub fn key_text(
+    snapshot: &Snapshot,
+    table: &TableDefinition,
+    key: &Key,
+    name_of: impl Fn(&TableDefinition) -> String,
+) -> String {
+    let columns = column_list(table, &key.columns);
+    match &key.kind {
+        KeyKind::Primary => format!("PRIMARY KEY {columns}"),
+        KeyKind::Unique => format!("UNIQUE {columns}"),
+        KeyKind::Foreign {
+            table: parent,
+            referenced,
+        } => {
+            let parent = snapshot
+                .tables
+                .get(parent)
+                .map_or(table, |it| &it.definition);
+            format!(
+                "FOREIGN KEY {columns} REFERENCES {}{}",
+                name_of(parent),
+                column_list(parent, referenced)
+            )
+        }
+    }
+}
+
+/// There is no such index. Tools read a key's columns from this.
+pub fn index_text(snapshot: &Snapshot, table: &TableDefinition, key: &Key) -> String {
+    format!(
+        "CREATE UNIQUE INDEX {} ON {} USING btree {}",
+        quote_identifier(&key.name),
+        full_name(snapshot, table),
+        column_list(table, &key.columns)
+    )
+}
+
+/// What PG_GET_VIEWDEF gives. As in Redshift, that is the query of a plain bound view, and the whole
+/// statement for any other.
+pub fn view_text(snapshot: &Snapshot, view: &TableDefinition) -> Option<String> {
+    let query = view.query.as_deref()?;
+    let (name, text) = (full_name(snapshot, view), query.text.trim());
+    Some(match &query.tables {
+        Tables::Late { column_names } if column_names.is_empty() => {
+            format!("create view {name} as {text}\nwith no schema binding;")
+        }
+        Tables::Late { column_names } => {
+            let columns = in_parentheses(column_names.iter().map(|name| quote_identifier(name)));
+            format!("create view {name} {columns} as {text}\nwith no schema binding;")
+        }
+        Tables::Bound(_) if view.kind == Kind::View => format!("{text};"),
+        Tables::Bound(_) => {
+            let refresh = if view.freshness.is_automatic {
+                "\nAUTO REFRESH YES"
+            } else {
+                ""
+            };
+            format!(
+                "create materialized view {name} {}{}{refresh}\nas {text};",
+                column_list(view, &view.column_ids()),
+                design_text(view)
+            )
+        }
+    })
+}
+
+/// What SHOW TABLE and SHOW VIEW give.
+pub fn creation_text(snapshot: &Snapshot, table: &TableDefinition) -> String {
+    if let Some(text) = view_text(snapshot, table) {
+        return text;
+    }
+    let name = full_name(snapshot, table);
+    if let Some(external) = &table.external {
+        return external_text(&name, table, external);
+    }
+    let keys = table.keys.iter().map(|key| {
+        let rule = key_text(snapshot, table, key, |parent| full_name(snapshot, parent));
+        format!(
+            "CONSTRAINT {} {rule}{}",
+            quote_identifier(&key.name),
+            if key.enforced { " ENFORCED" } else { "" }
+        )
+    });
+    let elements =
+        Vec::from_iter(table.columns.iter().map(column_text).chain(keys)).join(",\n    ");
+    let kind = if snapshot.is_temporary(table.schema) {
+        "TEMPORARY TABLE"
+    } else {
+        "TABLE"
+    };
+    format!(
+        "CREATE {kind} {name} (\n    {elements}\n){};",
+        design_text(table)
+    )
+}
+
+fn column_text(entry: &TableColumn) -> String {
+    let mut text = format!(
+        "{} {}",
+        quote_identifier(&entry.column.name),
+        entry.column.sql_type
+    );
+    if let Some(identity) = entry.identity {
+        let when = match identity.generated {
+            Generated::Always => "",
+            Generated::ByDefault => " GENERATED BY DEFAULT AS",
+        };
+        text += &format!(
+            "{when} IDENTITY({}, {})",
+            identity.values.seed, identity.values.step
+        );
+    }
+    text.extend(
+        entry
+            .default
+            .as_ref()
+            .map(|default| format!(" DEFAULT {default}")),
+    );
+    text.extend(entry.column.not_null.then_some(" NOT NULL"));
+    text.extend(
+        entry
+            .encoding
+            .map(|encoding| format!(" ENCODE {}", encoding.name())),
+    );
+    text
+}
+
+fn design_text(table: &TableDefinition) -> String {
+    let backup = if table.backup { "" } else { "\nBACKUP NO" };
+    let distribution = match table.distribution {
+        Distribution::Auto => "AUTO".to_owned(),
+        Distribution::Even => "EVEN".to_owned(),
+        Distribution::All => "ALL".to_owned(),
+        Distribution::Key(column) => format!("KEY\nDISTKEY {}", column_list(table, &[column])),
+    };
+    let sort = match (table.sort_style, column_list(table, &table.sort_key)) {
+        (SortStyle::Interleaved, columns) => format!("\nINTERLEAVED SORTKEY {columns}"),
+        (SortStyle::Compound, columns) if !table.sort_key.is_empty() => {
+            format!("\nSORTKEY {columns}")
+        }
+        (SortStyle::Compound | SortStyle::Auto, _) => String::new(),
+    };
+    format!("{backup}\nDISTSTYLE {distribution}{sort}")
+}
+
+fn external_text(name: &str, table: &TableDefinition, external: &External) -> String {
+    fn properties(
+        words: &str,
+        pairs: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<str>)>,
+    ) -> String {
+        let pairs = Vec::from_iter(pairs.into_iter().map(|(name, value)| {
+            format!(
+                "{} = {}",
+                quote_literal(name.as_ref()),
+                quote_literal(value.as_ref())
+            )
+        }));
+        if pairs.is_empty() {
+            String::new()
+        } else {
+            format!("\n{words} {}", in_parentheses(pairs))
+        }
+    }
+    let (in_files, of_partitions) = table.split_columns();
+    let mut text = format!(
+        "CREATE EXTERNAL TABLE {name} {}",
+        in_parentheses(in_files.iter().map(column_text))
+    );
+    if !of_partitions.is_empty() {
+        text += &format!(
+            "\nPARTITIONED BY {}",
+            in_parentheses(of_partitions.iter().map(column_text))
+        );
+    }
+    let [input, output, rows] = classes_of(external.format.layout);
+    format!(
+        "{text}\nROW FORMAT SERDE '{rows}'{}\nSTORED AS INPUTFORMAT '{input}' OUTPUTFORMAT '{output}'\nLOCATION {}{};",
+        properties(
+            "WITH SERDEPROPERTIES",
+            serde_properties(external.format.layout)
+        ),
+        quote_literal(&external.location),
+        properties("TABLE PROPERTIES", &external.format.properties),
+    )
+}
