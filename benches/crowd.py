@@ -11,7 +11,7 @@ import statistics
 import sys
 import tempfile
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -129,20 +129,24 @@ def mixed_work(
         for query, expected in answers.items():
             checked_ms(connection, query, expected)
 
-        print(f"\n{'connections':>12}{'turns a s':>12}{'conflicts':>12}")
-        totals: Counter[str] = Counter()
-        rates = []
-        for connections in [*(fewer for fewer in FEWER_CONNECTIONS if fewer < most), most]:
-            before, length = (
-                Held.by(cluster, data),
-                seconds if connections == most else seconds / 10,
-            )
+        # A shared machine's speed drifts, so the others run half before the crowd and half after.
+        fewer = [(count, seconds / 20) for count in FEWER_CONNECTIONS if count < most]
+        tallies: defaultdict[int, Counter[str]] = defaultdict(Counter)
+        lengths: defaultdict[int, float] = defaultdict(float)
+        for connections, length in [*fewer, (most, seconds), *reversed(fewer)]:
+            before = Held.by(cluster, data)
             tally, samples = crowd(cluster, data, answers, connections, length)
-            totals += tally
-            rates.append(tally["turns"] / length)
-            print(f"{connections:12}{rates[-1]:12.2f}{tally['conflicts']:12}", flush=True)
-        print(f"{'of the best':>12}{rates[-1] / (max(rates) or 1):12.2f}")
-        report_growth(samples, before, Held.by(cluster, data))
+            tallies[connections] += tally
+            lengths[connections] += length
+            if connections == most:
+                report_growth(samples, before, Held.by(cluster, data))
+
+        print(f"\n{'connections':>12}{'turns a s':>12}{'conflicts':>12}")
+        rates = {count: tally["turns"] / lengths[count] for count, tally in tallies.items()}
+        for count, tally in tallies.items():
+            print(f"{count:12}{rates[count]:12.2f}{tally['conflicts']:12}")
+        print(f"{'of the best':>12}{rates[most] / (max(rates.values()) or 1):12.2f}")
+        totals: Counter[str] = sum(tallies.values(), Counter())
 
         for name, sql in [
             ("loaded", "sum(n) FROM loads"),

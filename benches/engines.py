@@ -4,7 +4,8 @@ import os
 import re
 import secrets
 import subprocess
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -67,8 +68,11 @@ def forget_peak(process: int | str) -> None:
 @dataclass(frozen=True)
 class Cluster:
     url: str
+    console: str
     # The leader's comes first.
     process_ids: list[int]
+    # Starts the process at this place again, with more flags, once it has been killed.
+    respawn: Callable[[int, list[str]], subprocess.Popen[str]]
 
     def connect(self) -> Connection:
         # Neither engine gets prepared statements, so each run is parsed and planned.
@@ -85,8 +89,11 @@ class Slipher:
     # None for `slipher start`; otherwise how many compute processes share the cores.
     nodes: int | None
     memory: str | None = None
-    # Whether each compute process is kept to one core of its own, with one slice.
-    has_core_each: bool = False
+    # If given, each compute process has one slice, and is kept to its core among these.
+    cores: tuple[int, ...] = ()
+    copies: int | None = None
+    # On each compute process, if not its share of the cores.
+    slices: int | None = None
 
     @contextmanager
     def running(self) -> Iterator[Connection]:
@@ -96,26 +103,38 @@ class Slipher:
     @contextmanager
     def started(self) -> Iterator[Cluster]:
         """Starts the cluster, on whatever data an earlier run left."""
-        process_ids = []
+        processes: list[subprocess.Popen[str]] = []
+        commands: list[list[str]] = []
         environment = {
             "SLIPHER_LOG": "warn",
             "SLIPHER_CLUSTER_SECRET": secrets.token_hex(),
             **os.environ,
             **({"SLIPHER_MEMORY": self.memory} if self.memory else {}),
+            **({"SLIPHER_COPIES": str(self.copies)} if self.copies else {}),
         }
         with ExitStack() as stack:
 
-            def spawn(name: str, *arguments: str, core: int | None = None) -> subprocess.Popen[str]:
-                command = [] if core is None else ["taskset", "--cpu-list", str(core)]
-                command += [str(self.binary), *arguments]
-                command += [f"--data={self.data / name}", f"--listen={ANY_PORT}"]
+            def run(command: list[str]) -> subprocess.Popen[str]:
                 process = subprocess.Popen(
                     command, env=environment, stdout=subprocess.PIPE, text=True
                 )
                 stack.enter_context(process)
                 stack.callback(process.terminate)
-                process_ids.append(process.pid)
                 return process
+
+            def respawn(place: int, flags: list[str]) -> subprocess.Popen[str]:
+                processes[place].wait()
+                processes[place] = run(commands[place] + flags)
+                process_ids[place] = processes[place].pid
+                return processes[place]
+
+            def spawn(name: str, *arguments: str, core: int | None = None) -> subprocess.Popen[str]:
+                command = [] if core is None else ["taskset", "--cpu-list", str(core)]
+                command += [str(self.binary), *arguments]
+                command += [f"--data={self.data / name}", f"--listen={ANY_PORT}"]
+                commands.append(command)
+                processes.append(run(command))
+                return processes[-1]
 
             files = f"--import-dir={self.import_dir}"
             if self.nodes is None:
@@ -129,12 +148,34 @@ class Slipher:
                     f"--cluster-listen={ANY_PORT}",
                 )
                 address = announcement(leader, "cluster port: ")
-                slices = 1 if self.has_core_each else max(1, CORES // self.nodes)
+                commands[0][commands[0].index(f"--cluster-listen={ANY_PORT}")] = (
+                    f"--cluster-listen={address}"
+                )
+                slices = self.slices or (1 if self.cores else max(1, CORES // self.nodes))
                 for node in range(self.nodes):
-                    core = sorted(os.sched_getaffinity(0))[node] if self.has_core_each else None
+                    core = self.cores[node] if self.cores else None
                     arguments = f"--leader={address}", f"--slices={slices}"
                     spawn(f"compute-{node}", "compute", *arguments, core=core)
-            yield Cluster(announcement(leader, "ready: "), process_ids)
+            process_ids = [process.pid for process in processes]
+            console = announcement(leader, "console: ")
+            yield Cluster(url_of(leader), console, process_ids, respawn)
+
+
+def url_of(leader: subprocess.Popen[str]) -> str:
+    # The peers are reached without TLS too.
+    return announcement(leader, "ready: ") + "?sslmode=disable"
+
+
+def wait_until_whole(connection: Connection, nodes: int) -> None:
+    """Until so many nodes serve slices and keep the catalog, and no copy is missing."""
+    serving = """SELECT COUNT(*) FROM stv_nodes
+        WHERE state = 'up' AND serves_slices <> '' AND keeps_catalog"""
+    missing = "SELECT SUM(missing_copies) FROM stv_slice_copies"
+    deadline = time.monotonic() + 300
+    while [connection.execute(sql).fetchone() for sql in (serving, missing)] != [(nodes,), (0,)]:
+        if time.monotonic() > deadline:
+            raise TimeoutError(connection.execute("SELECT * FROM stv_nodes").fetchall())
+        time.sleep(0.05)
 
 
 def announcement(process: subprocess.Popen[str], prefix: str) -> str:

@@ -1,7 +1,10 @@
-"""Runs one suite on three layouts and at each scale, to show what nodes and rows do to its time.
+"""Runs one suite on four layouts and at each scale, to show what nodes and rows do to its time.
 
 Every answer is checked against DuckDB's. A time is the geometric mean of the queries' hot medians.
 CPU time is that of the compute process that used most. The peak is the leader's resident memory.
+
+The layouts take turns at each query, so that a change in the machine's speed meets all alike. In
+the last, two nodes share one core: its CPU time is free of what two busy cores cost each other.
 """
 
 import argparse
@@ -9,6 +12,7 @@ import os
 import statistics
 import sys
 import tempfile
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,7 +22,7 @@ from engines import CORES, Cluster, Connection, Slipher, load_slipher, megabytes
 from reference import reference_answers
 from workload import SUITES, Query, Workload, build_release, generate, target_dir
 
-START, ONE_NODE, TWO_NODES = "start", "one node", "two nodes"
+START = "start"
 
 
 @dataclass(frozen=True)
@@ -43,36 +47,49 @@ def run(
     return wall, max(cpu_ms(node) - start for node, start in zip(nodes, before, strict=True))
 
 
-def cost(slipher: Slipher, workload: Workload, answers: dict[Query, Answer], runs: int) -> Cost:
-    with slipher.started() as cluster, cluster.connect() as connection:
-        load_slipher(connection, workload)
-        medians = []
-        for query, expected in answers.items():
-            _, *hot = (run(cluster, connection, query, expected) for _ in range(1 + runs))
-            medians.append([statistics.median(times) for times in zip(*hot, strict=True)])
-        wall, cpu = map(statistics.geometric_mean, zip(*medians, strict=True))
-        return Cost(wall, cpu, megabytes_of(cluster.process_ids[0], "VmHWM"))
+def summary(cluster: Cluster, queries: list[list[tuple[float, float]]]) -> Cost:
+    """`queries` has the runs of each, of which the first is not hot."""
+    medians = (map(statistics.median, zip(*runs[1:], strict=True)) for runs in queries)
+    wall, cpu = map(statistics.geometric_mean, zip(*medians, strict=True))
+    return Cost(wall, cpu, megabytes_of(cluster.process_ids[0], "VmHWM"))
 
 
 def costs(binary: Path, workload: Workload, runs: int) -> dict[str, Cost]:
-    measured = {}
-    with tempfile.TemporaryDirectory(dir=target_dir() / "benches") as scratch:
+    first, second = sorted(os.sched_getaffinity(0))
+    layouts: dict[str, tuple[int, ...]] = {
+        START: (),
+        "one node": (first,),
+        "two nodes": (first, second),
+        "on one core": (first, first),
+    }
+    with ExitStack() as stack:
+        scratch = stack.enter_context(tempfile.TemporaryDirectory(dir=target_dir() / "benches"))
         answers = reference_answers(workload, workload.queries(), Path(scratch, "peer.duckdb"))
-        for layout, nodes in [(START, None), (ONE_NODE, 1), (TWO_NODES, 2)]:
-            data = Path(scratch, layout)
-            slipher = Slipher(binary, data, workload.dir, nodes, has_core_each=True)
-            measured[layout] = cost(slipher, workload, answers, runs)
-    return measured
+        clusters, connections = {}, {}
+        for name, cores in layouts.items():
+            data, nodes = Path(scratch, name), len(cores) or None
+            slipher = Slipher(binary, data, workload.dir, nodes, cores=cores)
+            clusters[name] = stack.enter_context(slipher.started())
+            connections[name] = stack.enter_context(clusters[name].connect())
+            load_slipher(connections[name], workload)
+        times: dict[str, list[list[tuple[float, float]]]] = {name: [] for name in layouts}
+        for query, expected in answers.items():
+            for each in times.values():
+                each.append([])
+            for name in [*layouts] * (1 + runs):
+                times[name][-1].append(run(clusters[name], connections[name], query, expected))
+        return {name: summary(clusters[name], times[name]) for name in layouts}
 
 
 def report(measured: dict[str, Cost]) -> None:
     print(f"{'':12}{'wall, ms':>12}{'CPU, ms':>12}{'peak, MB':>12}")
     for layout, each in measured.items():
         print(f"{layout:12}{each.wall_ms:12.1f}{each.cpu_ms:12.1f}{each.leader_megabytes:12.0f}")
-    start, one, two = measured.values()
+    start, one, two, shared = measured.values()
     print(f"two nodes take {two.wall_ms / start.wall_ms:.2f}x the time of start")
     print(f"they are {one.cpu_ms / two.cpu_ms:.2f}x as fast as one by CPU time", end="")
-    print(f", and {one.wall_ms / two.wall_ms:.2f}x by wall time", flush=True)
+    print(f", and {one.wall_ms / two.wall_ms:.2f}x by wall time")
+    print(f"on one core they are {one.cpu_ms / shared.cpu_ms:.2f}x by CPU time", flush=True)
 
 
 def main() -> int:
