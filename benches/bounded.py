@@ -16,7 +16,7 @@ from answers import Answer
 from compare import checked_ms, positive, timed_ms
 from engines import CORES, Cluster, Slipher, forget_peak, load_slipher, megabytes_of
 from reference import reference_answers
-from workload import Query, build_release, generate, target_dir
+from workload import Query, add_programs, generate, slipher_binary, target_dir
 
 # Either side is about 145 bytes a row in memory, and so 870 MB for each unit of scale.
 WIDE_JOIN = """SELECT count(*),
@@ -83,10 +83,9 @@ def main() -> int:
     parser.add_argument("--scale", type=float, default=10, help="scale factor (default: 10)")
     parser.add_argument("--memory", default="1GB", help="each node's budget (default: 1GB)")
     parser.add_argument("--nodes", type=positive, default=2, help="compute processes (default: 2)")
-    parser.add_argument("--binary", type=Path, help="use this slipher, and do not build one")
-    parser.add_argument("--generator", type=Path, help="likewise, this write-workload")
+    add_programs(parser)
     options = parser.parse_args()
-    binary = options.binary.resolve() if options.binary else build_release("slipher", "slipher")
+    binary = slipher_binary(options.binary)
     workload = generate("tpch", options.scale, options.generator)
     queries = workload.queries()
     machine = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")

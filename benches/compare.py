@@ -23,7 +23,16 @@ from duckdb import DuckDBPyConnection
 from answers import Answer
 from engines import CORES, Connection, Slipher, load_duckdb, load_slipher, open_duckdb, sort_duckdb
 from reference import reference_answer
-from workload import DEFAULT_SUITES, SUITES, Query, Workload, build_release, generate, target_dir
+from workload import (
+    DEFAULT_SUITES,
+    SUITES,
+    Query,
+    Workload,
+    add_programs,
+    generate,
+    slipher_binary,
+    target_dir,
+)
 
 T = TypeVar("T")
 
@@ -159,8 +168,7 @@ def main() -> int:
     parser.add_argument(
         "--nodes", type=positive, help="run a leader and this many compute processes"
     )
-    parser.add_argument("--binary", type=Path, help="use this slipher, and do not build one")
-    parser.add_argument("--generator", type=Path, help="likewise, this write-workload")
+    add_programs(parser)
     options = parser.parse_args()
 
     suites = [options.suite] if options.suite else DEFAULT_SUITES
@@ -169,7 +177,7 @@ def main() -> int:
     wanted = set(options.queries or known)
     if unknown := wanted - known:
         parser.error(f"no such query: {', '.join(sorted(unknown))}")
-    binary = options.binary.resolve() if options.binary else build_release("slipher", "slipher")
+    binary = slipher_binary(options.binary)
 
     all_right = True
     for suite, workload in workloads.items():

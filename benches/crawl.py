@@ -15,7 +15,7 @@ from duckdb import DuckDBPyConnection
 
 from compare import fetch, positive, timed_ms
 from engines import Slipher, open_duckdb
-from workload import Query, build_release, target_dir
+from workload import Query, add_programs, slipher_binary, target_dir
 
 WORDS = 2000
 WAYS = ("raw", "named", "auto")
@@ -81,9 +81,9 @@ def scan_of(table: str, column: str) -> str:
 def main() -> int:
     parser = argparse.ArgumentParser(prog="benches/python benches/crawl.py", description=__doc__)
     parser.add_argument("--rows", type=positive, default=10_000_000, help="(default: 10 million)")
-    parser.add_argument("--binary", type=Path, help="use this slipher, and do not build one")
+    add_programs(parser, generator=False)
     options = parser.parse_args()
-    binary = options.binary.resolve() if options.binary else build_release("slipher", "slipher")
+    binary = slipher_binary(options.binary)
     (target_dir() / "benches").mkdir(exist_ok=True)
     sizes, times = {}, {}
     with tempfile.TemporaryDirectory(dir=target_dir() / "benches") as scratch:

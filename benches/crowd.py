@@ -22,7 +22,7 @@ from answers import Answer
 from compare import checked_ms, positive
 from engines import CORES, Cluster, Connection, Slipher, load_slipher, megabytes_of
 from reference import reference_answers
-from workload import Query, build_release, generate, target_dir
+from workload import Query, add_programs, generate, slipher_binary, target_dir
 
 ACCOUNTS, LOADED_ROWS = 200, 2000
 FEWER_CONNECTIONS = (1, 2, 4, 16)
@@ -188,10 +188,9 @@ def main() -> int:
     parser.add_argument("--connections", type=positive, default=64, help="(default: 64)")
     parser.add_argument("--seconds", type=positive, default=600, help="for those (default: 600)")
     parser.add_argument("--only", choices=["mixed", "dashboard"], help="run one half")
-    parser.add_argument("--binary", type=Path, help="use this slipher, and do not build one")
-    parser.add_argument("--generator", type=Path, help="likewise, this write-workload")
+    add_programs(parser)
     options = parser.parse_args()
-    binary = options.binary.resolve() if options.binary else build_release("slipher", "slipher")
+    binary = slipher_binary(options.binary)
     workload = generate("tpch", options.scale, options.generator)
 
     print(f"TPC-H at scale factor {options.scale:g}, {CORES} cores, 2 nodes of {options.memory}")

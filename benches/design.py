@@ -14,7 +14,7 @@ import duckdb
 
 from compare import fetch, timed_ms
 from engines import Connection, Slipher
-from workload import Query, Workload, build_release, generate, target_dir
+from workload import Query, Workload, add_programs, generate, slipher_binary, target_dir
 
 INTERLEAVED_ROWS = 10_000_000
 INSERTS = 10_000
@@ -134,10 +134,9 @@ def advisor(slipher: Slipher, workload: Workload) -> None:
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="benches/python benches/design.py", description=__doc__)
-    parser.add_argument("--binary", type=Path, help="use this slipher, and do not build one")
-    parser.add_argument("--generator", type=Path, help="likewise, this write-workload")
+    add_programs(parser)
     options = parser.parse_args()
-    binary = options.binary.resolve() if options.binary else build_release("slipher", "slipher")
+    binary = slipher_binary(options.binary)
     workload = generate("ssb", 1, options.generator)
     with tempfile.TemporaryDirectory(dir=target_dir() / "benches") as folder:
         scratch = Path(folder)

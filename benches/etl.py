@@ -17,7 +17,7 @@ from duckdb import DuckDBPyConnection
 
 from compare import PAIR_HEADING, Pair, positive, summarise, timed_ms
 from engines import CORES, Connection, Slipher, forget_peak, megabytes_of, open_duckdb
-from workload import build_release, target_dir
+from workload import add_programs, slipher_binary, target_dir
 
 FACTS, KNOWN_KEYS, NEW_KEYS = 19_500_000, 40_000_000, 1_000_000
 ITEMS, STORES, DAYS = 10_000, 2_500, 3_000
@@ -150,9 +150,9 @@ def main() -> int:
     parser.add_argument("--runs", type=positive, default=3, help="of a load or MERGE (default: 3)")
     parser.add_argument("--only", choices=["facts", "keys"], help="run one half")
     parser.add_argument("--nodes", type=positive, help="run this many compute processes")
-    parser.add_argument("--binary", type=Path, help="use this slipher, and do not build one")
+    add_programs(parser, generator=False)
     options = parser.parse_args()
-    binary = options.binary.resolve() if options.binary else build_release("slipher", "slipher")
+    binary = slipher_binary(options.binary)
     facts, known, new = (round(rows * options.scale) for rows in (FACTS, KNOWN_KEYS, NEW_KEYS))
 
     steps: dict[str, list[Callable[[Engines], None]]] = {

@@ -20,7 +20,7 @@ from pathlib import Path
 from compare import checked_ms, positive
 from engines import Cluster, Connection, Slipher, load_slipher, url_of, wait_until_whole
 from reference import reference_answers
-from workload import Workload, build_release, generate, target_dir
+from workload import Workload, add_programs, generate, slipher_binary, target_dir
 
 NODES = 3
 Ask = Callable[[Connection], object]
@@ -96,10 +96,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="benches/python benches/failover.py", description=__doc__)
     parser.add_argument("--scale", type=float, default=2, help="(default: 2)")
     parser.add_argument("--runs", type=positive, default=5, help="loads of each (default: 5)")
-    parser.add_argument("--binary", type=Path, help="use this slipher, and do not build one")
-    parser.add_argument("--generator", type=Path, help="likewise, this write-workload")
+    add_programs(parser)
     options = parser.parse_args()
-    binary = options.binary.resolve() if options.binary else build_release("slipher", "slipher")
+    binary = slipher_binary(options.binary)
     workload = generate("ssb", options.scale, options.generator)
 
     with tempfile.TemporaryDirectory(dir=target_dir() / "benches") as scratch:

@@ -18,7 +18,7 @@ import psycopg
 from compare import positive, timed_ms
 from engines import CORES, Slipher, forget_peak, megabytes_of
 from postgres import postgres
-from workload import build_release, target_dir
+from workload import add_programs, slipher_binary, target_dir
 
 ROWS = """SELECT n::BIGINT AS id, n % 1000 AS store, (n % 100000 / 100.0)::DECIMAL(9, 2) AS amount,
     n::FLOAT8 / 7 AS ratio, DATE '2020-01-01' + n % 2000 AS sold_on,
@@ -50,9 +50,9 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog="benches/python benches/fetch.py", description=__doc__)
     parser.add_argument("--rows", type=positive, default=10_000_000, help="(default: 10 million)")
     parser.add_argument("--runs", type=positive, default=3, help="of each (default: 3)")
-    parser.add_argument("--binary", type=Path, help="use this slipher, and do not build one")
+    add_programs(parser, generator=False)
     options = parser.parse_args()
-    binary = options.binary.resolve() if options.binary else build_release("slipher", "slipher")
+    binary = slipher_binary(options.binary)
 
     with (
         tempfile.TemporaryDirectory(dir=target_dir() / "benches") as scratch,

@@ -14,7 +14,7 @@ from duckdb import DuckDBPyConnection
 
 from compare import positive, timed_ms
 from engines import Cluster, Slipher, forget_peak, megabytes_of, open_duckdb
-from workload import build_release, target_dir
+from workload import add_programs, slipher_binary, target_dir
 
 
 def below(limit: int, salt: int) -> str:
@@ -93,9 +93,9 @@ def main() -> int:
     parser.add_argument("--rows", type=positive, default=19_500_000, help="(default: 19500000)")
     parser.add_argument("--memory", default="512MB", help="for each process (default: 512MB)")
     parser.add_argument("--formats", nargs="+", choices=FORMATS, default=list(FORMATS))
-    parser.add_argument("--binary", type=Path, help="use this slipher, and do not build one")
+    add_programs(parser, generator=False)
     options = parser.parse_args()
-    binary = options.binary.resolve() if options.binary else build_release("slipher", "slipher")
+    binary = slipher_binary(options.binary)
     print(f"{'':16}{'file, MB':>10}{'ours, s':>10}{'DuckDB, s':>10}{'ratio':>8}{'peak, MB':>10}")
     for name in options.formats:
         with tempfile.TemporaryDirectory(dir=target_dir() / "benches") as scratch:

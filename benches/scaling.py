@@ -20,7 +20,7 @@ from answers import Answer
 from compare import checked_ms, positive
 from engines import CORES, Cluster, Connection, Slipher, load_slipher, megabytes_of
 from reference import reference_answers
-from workload import SUITES, Query, Workload, build_release, generate, target_dir
+from workload import SUITES, Query, Workload, add_programs, generate, slipher_binary, target_dir
 
 START = "start"
 
@@ -97,12 +97,11 @@ def main() -> int:
     parser.add_argument("--suite", choices=SUITES, default="ssb", help="(default: ssb)")
     parser.add_argument("--scales", type=float, nargs="+", default=[1, 10], help="(default: 1 10)")
     parser.add_argument("--runs", type=positive, default=5, help="hot runs a query (default: 5)")
-    parser.add_argument("--binary", type=Path, help="use this slipher, and do not build one")
-    parser.add_argument("--generator", type=Path, help="likewise, this write-workload")
+    add_programs(parser)
     options = parser.parse_args()
     if CORES < 2:
         parser.error("two cores are needed")
-    binary = options.binary.resolve() if options.binary else build_release("slipher", "slipher")
+    binary = slipher_binary(options.binary)
     workloads = [generate(options.suite, scale, options.generator) for scale in options.scales]
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])
 

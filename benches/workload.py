@@ -1,5 +1,6 @@
 """A suite's files and queries, as the `write-workload` program makes them."""
 
+import argparse
 import functools
 import hashlib
 import json
@@ -25,6 +26,17 @@ def target_dir() -> Path:
 def build_release(package: str, program: str) -> Path:
     subprocess.run(["cargo", "build", "--release", "--locked", "-p", package], cwd=ROOT, check=True)
     return target_dir() / "release" / program
+
+
+def add_programs(parser: argparse.ArgumentParser, generator: bool = True) -> None:
+    """The options that name programs which are built already."""
+    parser.add_argument("--binary", type=Path, help="use this slipher, and do not build one")
+    if generator:
+        parser.add_argument("--generator", type=Path, help="likewise, this write-workload")
+
+
+def slipher_binary(given: Path | None) -> Path:
+    return given.resolve() if given else build_release("slipher", "slipher")
 
 
 @dataclass(frozen=True)
