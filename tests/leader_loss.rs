@@ -6,14 +6,11 @@ use tokio::process::Command;
 
 use crate::support::facts::{ALL_FACTS, DOUBLE, DOUBLED, TOTALS, cluster_with_facts};
 use crate::support::{
-    Cluster, Layout, NODES, SECRET, Session, assert_mentions, finish, wait_until,
+    Layout, NODES, Process, SECRET, Session, assert_mentions, finish, wait_until,
 };
 
-async fn wait_for_log(cluster: &Cluster, node: usize, text: &str) {
-    wait_until(text, async || {
-        cluster.nodes[node].process.log().contains(text)
-    })
-    .await;
+async fn wait_for_log(process: &Process, text: &str) {
+    wait_until(text, async || process.log().contains(text)).await;
 }
 
 #[tokio::test]
@@ -34,13 +31,7 @@ async fn a_wiped_leader_regains_a_commit_that_one_keeper_missed() {
     }
     cluster.begin_recovery().await;
     let _waiting = cluster.start_node(0, None);
-    wait_until("the stale keeper", async || {
-        cluster
-            .leader
-            .log()
-            .contains("1 of the catalog's 3 keepers")
-    })
-    .await;
+    wait_for_log(&cluster.leader, "1 of the catalog's 3 keepers").await;
     assert!(!cluster.scratch.path("leader/leader/catalog.redb").exists());
 
     cluster.restart_node(1, None).await;
@@ -76,7 +67,7 @@ async fn the_old_leader_is_fenced_off_however_often_it_restarts() {
             .scratch
             .spawn("old", old.env("SLIPHER_CLUSTER_SECRET", SECRET));
         old.announcement("cluster port: ").await;
-        wait_for_log(&cluster, 0, "replaced by a recovered leader").await;
+        wait_for_log(&cluster.nodes[0].process, "replaced by a recovered leader").await;
         assert_eq!(
             Session::refusal(&cluster.url).await.unwrap().code(),
             "57P03"
@@ -177,13 +168,7 @@ async fn a_recovery_looks_past_a_keeper_that_was_replaced() {
     }
     cluster.begin_recovery().await;
     let _replaced = cluster.start_node(1, None);
-    wait_until("the replaced keeper", async || {
-        cluster
-            .leader
-            .log()
-            .contains("1 of the catalog's 1 keepers")
-    })
-    .await;
+    wait_for_log(&cluster.leader, "1 of the catalog's 1 keepers").await;
     for node in [0, 2] {
         cluster.nodes[node].process.signal(libc::SIGCONT);
     }

@@ -45,8 +45,12 @@ impl Recursion {
 impl Rounds {
     /// What `scan` reads, if it is of a recursion, from inside or outside.
     pub fn of(scan: &TableScan) -> Option<&Self> {
-        let inside = (scan.source.as_ref() as &dyn Any).downcast_ref();
-        inside.or_else(|| Recursion::of(scan).map(|recursion| &recursion.rows))
+        Self::so_far(scan).or_else(|| Recursion::of(scan).map(|recursion| &recursion.rows))
+    }
+
+    /// What `scan` reads, if it is within the recursive term.
+    pub fn so_far(scan: &TableScan) -> Option<&Self> {
+        (scan.source.as_ref() as &dyn Any).downcast_ref()
     }
 }
 
