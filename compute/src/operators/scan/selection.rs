@@ -1,35 +1,39 @@
 //! The rows of a zone that are still standing.
-//!
-//! A test first fills a bit mask, in a loop without branches, and only then is the list of rows
-//! rebuilt from the bits that are set.
 
 use std::ops::Range;
 
 use arrow::buffer::{BooleanBuffer, NullBuffer};
-use slipher_segment::Rows;
+use slipher_segment::{MAX_ZONE_ROWS, Rows};
 
-#[derive(Default)]
 pub struct Selection {
-    zone_rows: usize,
+    count: usize,
     /// Whether any row has been dropped. Until then `picked` means nothing.
     narrowed: bool,
-    picked: Vec<u32>,
-    /// A bit for each selected row.
+    /// The first `count` are the selected rows.
+    picked: Box<[u32; MAX_ZONE_ROWS]>,
+    /// Scratch space: a bit for each selected row.
     mask: Vec<u64>,
+}
+
+impl Default for Selection {
+    fn default() -> Self {
+        Self {
+            count: 0,
+            narrowed: false,
+            picked: Box::new([0; MAX_ZONE_ROWS]),
+            mask: Vec::new(),
+        }
+    }
 }
 
 impl Selection {
     /// Selects all of a new zone.
     pub fn reset(&mut self, zone_rows: usize) {
-        (self.zone_rows, self.narrowed) = (zone_rows, false);
+        (self.count, self.narrowed) = (zone_rows, false);
     }
 
     pub fn count(&self) -> usize {
-        if self.narrowed {
-            self.picked.len()
-        } else {
-            self.zone_rows
-        }
+        self.count
     }
 
     /// The place in the zone of the `at`th selected row.
@@ -43,12 +47,11 @@ impl Selection {
 
     /// The selected rows of a block that has the zone at `zone`.
     pub fn rows(&self, zone: Range<usize>) -> Rows<'_> {
-        Rows::new(zone, self.narrowed.then_some(&self.picked))
+        Rows::new(zone, self.narrowed.then_some(&self.picked[..self.count]))
     }
 
     pub fn clear(&mut self) {
-        self.narrowed = true;
-        self.picked.clear();
+        self.narrow_to(0);
     }
 
     /// Keeps the rows whose value is not NULL and passes. `values` has one for each selected row.
@@ -59,31 +62,37 @@ impl Selection {
         nulls: Option<NullBuffer>,
         passes: impl Fn(i64) -> bool,
     ) {
-        let word = |values: &[i64]| {
-            let add =
-                |word: u64, (bit, &value): (usize, &i64)| word | u64::from(passes(value)) << bit;
-            values.iter().enumerate().fold(0, add)
-        };
-        let (whole, rest) = values.as_chunks::<64>();
-        self.mask.clear();
-        self.mask.extend(whole.iter().map(|values| word(values)));
-        self.mask.push(word(rest));
-        if let Some(nulls) = nulls {
-            let valid = nulls.inner().bit_chunks().iter_padded();
-            self.mask
-                .iter_mut()
-                .zip(valid)
-                .for_each(|(word, valid)| *word &= valid);
+        let verdicts = values.iter().map(|&value| passes(value));
+        match nulls {
+            None => self.keep(verdicts),
+            Some(nulls) => self.keep(verdicts.zip(&nulls).map(|(passes, valid)| passes & valid)),
         }
-        self.apply_mask();
+    }
+
+    /// Every row is written, and the next overwrites it if it has failed, so the loops have no
+    /// branch. The remainders spare them their bounds checks.
+    #[inline]
+    fn keep(&mut self, verdicts: impl Iterator<Item = bool>) {
+        let (picked, mut kept) = (&mut *self.picked, 0);
+        if self.narrowed {
+            for (at, passes) in verdicts.enumerate() {
+                picked[kept % MAX_ZONE_ROWS] = picked[at % MAX_ZONE_ROWS];
+                kept += usize::from(passes);
+            }
+        } else {
+            for (row, passes) in verdicts.enumerate() {
+                picked[kept % MAX_ZONE_ROWS] = row as u32;
+                kept += usize::from(passes);
+            }
+        }
+        self.narrow_to(kept);
     }
 
     /// `dropped` counts among the selected rows.
     pub fn drop_rows(&mut self, dropped: impl Iterator<Item = usize>) {
-        let rows = self.count();
         self.mask.clear();
-        self.mask.resize(rows / 64, u64::MAX);
-        self.mask.push((1 << (rows % 64)) - 1);
+        self.mask.resize(self.count / 64, u64::MAX);
+        self.mask.push((1 << (self.count % 64)) - 1);
         dropped.for_each(|row| self.mask[row / 64] &= !(1 << (row % 64)));
         self.apply_mask();
     }
@@ -96,31 +105,28 @@ impl Selection {
     }
 
     fn apply_mask(&mut self) {
-        let kept: usize = self
-            .mask
-            .iter()
-            .map(|word| word.count_ones() as usize)
-            .sum();
-        if kept == self.count() {
+        let kept = self.mask.iter().map(|word| word.count_ones() as usize);
+        if kept.sum::<usize>() == self.count {
             return;
         }
-        if !self.narrowed {
-            self.picked.resize(kept, 0);
-        }
-        let (picked, mut next) = (&mut self.picked[..], 0);
+        let (picked, mut kept) = (&mut *self.picked, 0);
         for (index, mut word) in self.mask.iter().copied().enumerate() {
             while word != 0 {
                 let position = index * 64 + word.trailing_zeros() as usize;
-                picked[next] = if self.narrowed {
+                picked[kept] = if self.narrowed {
                     picked[position]
                 } else {
                     position as u32
                 };
-                next += 1;
+                kept += 1;
                 word &= word - 1;
             }
         }
-        self.picked.truncate(kept);
-        self.narrowed = true;
+        self.narrow_to(kept);
+    }
+
+    fn narrow_to(&mut self, kept: usize) {
+        self.narrowed |= kept < self.count;
+        self.count = kept;
     }
 }

@@ -233,6 +233,7 @@ fn probe(
     }
     let nulls = block.nulls(rows);
     match &filter.keys {
+        KeySet::Flags(flags) => selection.keep_values(keys, nulls, |key| flags.contains(key)),
         KeySet::Bitmap(bitmap) => selection.keep_values(keys, nulls, |key| bitmap.contains(key)),
         KeySet::Bloom(bloom) => selection.keep_values(keys, nulls, |key| bloom.may_contain(key)),
     }

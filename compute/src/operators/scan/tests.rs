@@ -316,8 +316,11 @@ async fn a_scan_that_finds_nothing_still_yields() {
 #[tokio::test]
 async fn key_filters_drop_zones_and_rows() {
     let mut table = Table::new().await;
-    let keys = vec![Some(-70), Some(5), None, Some(i64::from(ROWS) - 1)];
-    assert_eq!(table.joined_ids(0, keys).await, (vec![5, ROWS - 1], 2));
+    // The least key makes the span one for bytes, or for bits.
+    for least in [-70, -700_000] {
+        let keys = vec![Some(least), Some(5), None, Some(i64::from(ROWS) - 1)];
+        assert_eq!(table.joined_ids(0, keys).await, (vec![5, ROWS - 1], 2));
+    }
     assert_eq!(table.joined_ids(0, vec![None]).await, (vec![], 0));
 
     // A NULL matches nothing, and a zone of them is not read.
