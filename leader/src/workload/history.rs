@@ -80,6 +80,8 @@ pub fn recorded_text(text: &str) -> &str {
 pub(super) struct History {
     older_path: PathBuf,
     newer_path: PathBuf,
+    /// Opened for the first record, and again after a failure.
+    newer: Option<File>,
 }
 
 /// The history as it was at one moment, oldest file first.
@@ -90,6 +92,7 @@ impl History {
         Self {
             older_path: dir.join("history.1"),
             newer_path: dir.join("history.0"),
+            newer: None,
         }
     }
 
@@ -109,15 +112,17 @@ impl History {
     pub fn add(&mut self, entry: &Entry) -> Result<()> {
         let record = [vec![RECORD_SEPARATOR], stored::encode(entry)?].concat();
         let open = || (File::options().create(true).append(true)).open(&self.newer_path);
-        let append = || {
-            let mut file = open()?;
+        let append = |kept: Option<File>| {
+            let mut file = kept.map_or_else(open, Ok)?;
             if file.metadata()?.len() as usize + record.len() > FILE_BYTES {
                 fs::rename(&self.newer_path, &self.older_path)?;
                 file = open()?;
             }
-            file.write_all(&record)
+            file.write_all(&record).map(|()| file)
         };
-        append().map_err(|cause| SqlError::io("write the history", cause))
+        let file = append(self.newer.take());
+        self.newer = Some(file.map_err(|cause| SqlError::io("write the history", cause))?);
+        Ok(())
     }
 }
 
