@@ -106,3 +106,18 @@ async fn writers_never_notice_the_rewrites_beneath_them() {
         );
     }
 }
+
+#[tokio::test]
+async fn pct_used_is_a_tables_share_of_the_disks() {
+    let cluster = Cluster::with_upkeep(Layout::Processes).await;
+    let session = cluster.session().await;
+    let rows = "SELECT n::BIGINT FROM generate_series(1, 1000000) AS s (n)";
+    session
+        .run(&format!(
+            "CREATE TABLE t (n BIGINT ENCODE RAW) DISTSTYLE EVEN; INSERT INTO t {rows}"
+        ))
+        .await;
+    let is_near = "SELECT abs(pct_used - share) < 0.0001 + share / 20
+        FROM svv_table_info, (SELECT 100 * 8e6::FLOAT8 / sum(disk_bytes) AS share FROM stv_nodes)";
+    session.wait_for_rows(is_near, &["t"]).await;
+}

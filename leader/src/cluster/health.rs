@@ -54,6 +54,13 @@ impl Cluster {
         }
     }
 
+    /// The sizes of the live nodes' file systems, together.
+    pub fn disk_bytes(&self) -> u64 {
+        let roster = self.roster.lock();
+        let vitals = roster.live.values().filter_map(|node| node.vitals);
+        vitals.map(|it| it.disk_size).sum()
+    }
+
     pub fn health(&self) -> Health {
         let (needed, topology) = (self.catalog.needed_files(), self.topology());
         let roster = self.roster.lock().clone();

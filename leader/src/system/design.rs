@@ -9,7 +9,7 @@ use slipher_common::types::SqlType;
 use slipher_sql::Context;
 
 use super::blocks::{COLUMN_BYTES, over_blocks};
-use super::storage::shares_of;
+use super::storage::{Share, shares_of};
 use super::values::{
     Values, bigints, booleans, integers, names, ratios, remarks, signed, timestamps,
 };
@@ -133,6 +133,10 @@ pub fn svv_table_info(viewer: &Viewer, binder: &Context) -> Result<Arc<dyn Table
         (Distribution::Key(_), rows) => rows,
         _ => (0, 0),
     };
+    let total = |name, of: fn(&Share) -> u64| {
+        bigints(name, shares.iter().map(|it| it.iter().map(of).sum()))
+    };
+    let disk_bytes = viewer.cluster.disk_bytes();
     let known = vec![
         names("database", tables().map(|_| &*viewer.database.name)),
         names("schema", listed.iter().map(|(schema, _)| &*schema.name)),
@@ -150,12 +154,8 @@ pub fn svv_table_info(viewer: &Viewer, binder: &Context) -> Result<Arc<dyn Table
             "sortkey_num",
             definitions().map(|table| table.sort_key.len() as u32),
         ),
-        bigints(
-            "size",
-            shares
-                .iter()
-                .map(|shares| shares.iter().map(|share| share.blocks).sum()),
-        ),
+        total("size", |share| share.blocks),
+        total("table_bytes", |share| share.bytes),
         ratios("unsorted", tables().map(unsorted)),
         ratios(
             "stats_off",
@@ -172,7 +172,8 @@ pub fn svv_table_info(viewer: &Viewer, binder: &Context) -> Result<Arc<dyn Table
     ];
     let sql = format!(
         r#"SELECT "database", "schema", table_id, "table", encoded, diststyle, sortkey1, max_varchar,
-            sortkey1_enc, sortkey_num, size, NULL::DECIMAL(10,4) AS pct_used, 0::BIGINT AS "empty", unsorted,
+            sortkey1_enc, sortkey_num, size,
+            (100 * table_bytes::FLOAT8 / nullif({disk_bytes}, 0))::DECIMAL(10,4) AS pct_used, 0::BIGINT AS "empty", unsorted,
             stats_off, tbl_rows, key_skew AS skew_sortkey1, skew_rows, estimated_visible_rows,
             NULL::VARCHAR AS risk_event, NULL::DECIMAL(12,2) AS vacuum_sort_benefit, create_time
         FROM known LEFT JOIN (

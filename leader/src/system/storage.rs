@@ -32,6 +32,7 @@ pub(super) struct Share<'a> {
     rows: u64,
     sorted_rows: u64,
     pub blocks: u64,
+    pub bytes: u64,
     has_deletes: bool,
 }
 
@@ -43,6 +44,7 @@ pub(super) fn shares_of<'a>(table: &'a Table, map: &SliceMap) -> Vec<Share<'a>> 
         rows: 0,
         sorted_rows: 0,
         blocks: 0,
+        bytes: 0,
         has_deletes: false,
     };
     let mut shares = Vec::from_iter(map.slices().into_iter().map(empty));
@@ -60,6 +62,7 @@ pub(super) fn shares_of<'a>(table: &'a Table, map: &SliceMap) -> Vec<Share<'a>> 
             share.rows += segment.file.rows;
             share.sorted_rows += if is_sorted { segment.file.rows } else { 0 };
             share.blocks += u64::from(segment.file.blocks);
+            share.bytes += segment.file.bytes;
             share.has_deletes |= segment.deleted_rows > 0;
         }
     }
