@@ -63,6 +63,8 @@ const CASES: &[Case] = &[
     (TWO, br#"[{"a": 1}, {"a": 2}]"#, "JSON 'auto'", &["22P04"]),
     (TWO, br#"{"a": 1} {"a": "#, "JSON 'auto'", &["22P04"]),
     ("a INT, b INT", b"{\"a\": 1}\n{\"a\" 2}\nstray\n{\"a\": 3}\n", "JSON 'auto' MAXERROR 3", &["1|NULL", "3|NULL"]),
+    ("a INT", b"{\n \"a\": oops,\n \"kids\": [\n  {\"a\": 8},\n  {\"a\": 9}\n ]\n}\n{\"a\": 2}\n", "JSON 'auto' MAXERROR 2", &["2"]),
+    ("a INT", b"{\"a\": 1,\n{\"a\": 2}\n{\"a\": x, \"kid\":\n{\"a\": 9}}\n", "JSON 'auto' MAXERROR 3", &["2"]),
     ("a INT NOT NULL, b CHAR", b"1|a\nx|b\n|c\n4\n5|\xff\n6|f\n", "MAXERROR 5", &["1|a", "6|f"]),
     ("a INT NOT NULL, b CHAR", b"1|a\nx|b\n|c\n4\n5|\xff\n6|f\n", "MAXERROR AS 4", &["22P02"]),
     ("a INT, b CHAR", b"x|\"a\"\"\"\n1|\"b\"|c\n2|\"\"\"\"\n", "CSV DELIMITER '|' IGNOREALLERRORS", &["2|\""]),

@@ -24,6 +24,7 @@ pub fn split(
     mapping: &JsonMapping,
     columns: &[Column],
     replacement: Option<u8>,
+    is_last_text: bool,
 ) -> Stop {
     let mut end = 0;
     loop {
@@ -48,19 +49,40 @@ pub fn split(
             }
             None => return Stop::OutOfText { in_quotes: false },
             Some(Err(cause)) if cause.is_eof() => return Stop::OutOfText { in_quotes: false },
-            // The next row most likely begins on the next line.
-            Some(other) => match memchr::memchr(b'\n', rest) {
-                None => return Stop::OutOfText { in_quotes: false },
-                Some(newline) => {
-                    end = start + newline + 1;
-                    Err(not_a_row(rest[0], other.err()))
-                }
-            },
+            Some(other) => {
+                let cause = other.err();
+                let to_the_end = is_last_text.then_some(rest.len());
+                let Some(length) = bad_row_bytes(rest, cause.as_ref()).or(to_the_end) else {
+                    return Stop::OutOfText { in_quotes: false };
+                };
+                end = start + length;
+                Err(not_a_row(rest[0], cause))
+            }
         };
         if let Some(stop) = strip.settle_row(text, end, outcome.map_err(Problem::Row)) {
             return stop;
         }
     }
+}
+
+/// Where the row after the bad one at the start of `text` most likely begins: on the next line. But
+/// a broken object or array goes on until a line begins one that cannot be nested in it, lest a
+/// part of it be taken for a row.
+#[cold]
+fn bad_row_bytes(text: &[u8], cause: Option<&serde_json::Error>) -> Option<usize> {
+    let opens = |text: &[u8]| matches!(text.first(), Some(b'{' | b'['));
+    let mut starts = memchr::memchr_iter(b'\n', text).map(|newline| newline + 1);
+    let Some(cause) = cause.filter(|_| opens(text)) else {
+        return starts.next();
+    };
+    let begins_row = |&(line, start): &(usize, usize)| {
+        let (before, after) = text.split_at(start);
+        let indent = (after.iter().take_while(|&byte| b" \t".contains(byte))).count();
+        opens(&after[indent..])
+            && ((line, indent + 1) == (cause.line(), cause.column())
+                || !matches!(before.trim_ascii_end().last(), Some(b'[' | b',' | b':')))
+    };
+    (2..).zip(starts).find(begins_row).map(|(_, start)| start)
 }
 
 fn add_fields(

@@ -186,6 +186,7 @@ impl Parser {
                 mapping,
                 &self.projection.columns,
                 format.values.replacement,
+                self.input == Input::Whole,
             ),
         };
         let length = self.strip.row_start(self.strip.rows());
