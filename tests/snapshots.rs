@@ -96,6 +96,10 @@ async fn snapshots_share_their_files_and_give_back_one_table() {
     session
         .run(&format!("CREATE SNAPSHOT monday {VAULT}"))
         .await;
+    let unload = "UNLOAD ('SELECT 1') TO 's3://vault/' IAM_ROLE default CLEANPATH";
+    session.run(unload).await;
+    let as_snapshot = format!("{unload} EXTENSION 'slipher-snapshot'");
+    assert_eq!(session.code(&as_snapshot).await, "22023");
     let written = |file: &PathBuf| fs::metadata(file).unwrap().modified().unwrap();
     let first = files_in_vault(&cluster);
     let times = Vec::from_iter(first.iter().map(written));

@@ -26,7 +26,8 @@ use serde::{Deserialize, Serialize};
 use crate::load::{Credentials, S3Access};
 use crate::{Result, SqlError, SqlState};
 
-/// Ends the name of a snapshot's catalog. That has password verifiers, so no load or query finds one.
+/// Ends the name of each file of a snapshot. Those have every table's rows, and password verifiers, so
+/// no load or query finds one, and no UNLOAD writes or removes one.
 pub const SNAPSHOT_SUFFIX: &str = ".slipher-snapshot";
 
 /// Of a manifest or a jsonpaths file.
@@ -84,8 +85,8 @@ impl FileAccess {
         access
     }
 
-    /// `what` is something of the server's own.
-    fn check_role(&self, what: &str) -> Result<()> {
+    /// `what` is something of the server's own, or leads to it.
+    pub fn check_role(&self, what: &str) -> Result<()> {
         match &self.missing_role {
             None => Ok(()),
             Some(role) => Err(SqlError::new(
@@ -150,7 +151,8 @@ impl FileAccess {
 
     /// The files at an external table's LOCATION, which is a folder or a manifest.
     pub async fn list_location(&self, location: &str, access: &S3Access) -> Result<Vec<InputFile>> {
-        let is_bucket = s3::split_url(location)?.is_some_and(|(_, key)| key.is_empty());
+        let in_s3 = s3::split_url(location)?;
+        let is_bucket = in_s3.is_some_and(|(_, key)| key.is_empty());
         let may_be_file = !is_bucket && !location.ends_with('/');
         if may_be_file
             && self
@@ -160,7 +162,13 @@ impl FileAccess {
                 .flatten()
                 .is_some()
         {
-            return self.list_manifest(location, access).await;
+            let files = self.list_manifest(location, access).await?;
+            // Whoever can write to the bucket would be choosing among the server's own files.
+            if in_s3.is_some() && (files.iter()).any(|it| matches!(it.place, Place::Imported(_))) {
+                let message = format!("the manifest \"{location}\" names a file outside S3");
+                return Err(SqlError::new(SqlState::InsufficientPrivilege, message));
+            }
+            return Ok(files);
         }
         let folder = format!("{}/", location.strip_suffix('/').unwrap_or(location));
         let mut files = self.list_any(&folder, access).await?;

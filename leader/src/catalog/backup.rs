@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
+use slipher_common::files::SNAPSHOT_SUFFIX;
 use slipher_common::ids::{FileId, QueryId};
 use slipher_common::{Result, SqlError, SqlState};
 use xxhash_rust::xxh3::xxh3_64;
@@ -64,7 +65,7 @@ impl Snapshot {
             let digest = xxh3_64(&Vec::from_iter(
                 checksums.into_iter().flat_map(u64::to_le_bytes),
             ));
-            let name = format!("{digest:016x}-{file}");
+            let name = format!("{digest:016x}-{file}{SNAPSHOT_SUFFIX}");
             (file, BackupFile { name, bytes })
         });
         named.collect()

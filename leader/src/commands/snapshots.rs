@@ -1,8 +1,8 @@
 //! Snapshots: the catalog at one commit, and the files that it names, in a folder or in S3.
 //!
 //! ```text
-//! LOCATION/snapshots/NAME.slipher-snapshot  the catalog; written last, so it is whole or absent
-//! LOCATION/files/CLUSTER/FILE               shared by that cluster's snapshots
+//! LOCATION/snapshots/NAME.slipher-snapshot      the catalog; written last, so it is whole or absent
+//! LOCATION/files/CLUSTER/FILE.slipher-snapshot  shared by that cluster's snapshots
 //! ```
 //!
 //! A file never changes, so one that is there already is not sent again. Only nodes touch the rows.

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use datafusion::logical_expr::LogicalPlan;
 use futures::TryStreamExt;
 use serde_json::{Value, json};
-use slipher_common::files::Destination;
+use slipher_common::files::{Destination, SNAPSHOT_SUFFIX};
 use slipher_common::spec::Report;
 use slipher_common::types::{ResultColumn, SqlType};
 use slipher_common::unload::{TextLayout, TextStyle, UnloadFormat, UnloadSpec, UnloadedFile};
@@ -44,6 +44,10 @@ impl Command {
             folders.destination(&location, &unload.access, unload.encryption.clone())?;
         let spec = self.unload_spec(unload, &columns, destination.clone())?;
         let written = Vec::from_iter(spec.written.iter().map(|&position| &columns[position]));
+        if spec.layout.suffix.ends_with(SNAPSHOT_SUFFIX) {
+            let message = format!("only a snapshot's files can end in {SNAPSHOT_SUFFIX}");
+            return Err(SqlError::new(SqlState::InvalidParameterValue, message));
+        }
         let existing = destination.list().await?;
         if let Some(name) = existing
             .first()
@@ -78,9 +82,9 @@ impl Command {
         files.sort_by(|a, b| (a.name.len(), &a.name).cmp(&(b.name.len(), &b.name)));
 
         if unload.existing == ExistingFiles::Remove {
-            destination
-                .remove(&outdated(existing, &files, !unload.partition_by.is_empty()))
-                .await?;
+            let mut left = outdated(existing, &files, !unload.partition_by.is_empty());
+            left.retain(|name| !destination.url(name).ends_with(SNAPSHOT_SUFFIX));
+            destination.remove(&left).await?;
         }
         if let Some(form) = unload.manifest {
             let has_header =
