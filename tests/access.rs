@@ -469,3 +469,71 @@ async fn a_quoted_user_name_keeps_its_capitals() {
     let sql = "SELECT current_user, has_schema_privilege('z', 'usage'), has_schema_privilege('zoe', 'z', 'usage'), has_schema_privilege('public', 'public', 'usage')";
     assert_eq!(log_in(&cluster, "Zoe").await.row(sql).await, "Zoe|t|f|t");
 }
+
+#[tokio::test]
+async fn a_views_names_mean_the_database_that_it_was_written_in() {
+    let cluster = Cluster::start(ONE).await;
+    let [admin, _, eve] = shop(&cluster).await;
+    admin.run("CREATE DATABASE other").await;
+    let url = cluster.url.replace("/dev", "/other");
+    let elsewhere = Session::with_defaults(&url).await.unwrap();
+    for (session, n) in [(&admin, 1), (&elsewhere, 2)] {
+        let sql = format!(
+            "CREATE TABLE t AS SELECT {n} AS n;
+            CREATE FUNCTION f (INT) RETURNS INT STABLE AS $$ SELECT $1 * {n} $$ LANGUAGE sql;
+            CREATE VIEW late AS SELECT n FROM public.t WITH NO SCHEMA BINDING;
+            CREATE MATERIALIZED VIEW kept AS SELECT f(n) AS n FROM t;
+            GRANT SELECT ON late TO eve"
+        );
+        session.run(&sql).await;
+    }
+    assert_eq!(eve.row("SELECT * FROM other.public.late").await, "2");
+    admin
+        .run("REFRESH MATERIALIZED VIEW other.public.kept")
+        .await;
+    assert_eq!(elsewhere.row("SELECT * FROM kept").await, "4");
+}
+
+#[tokio::test]
+async fn an_external_table_lends_its_owners_roles_to_nobody() {
+    let cluster = Cluster::start(ONE).await;
+    let [admin, _, eve] = shop(&cluster).await;
+    let manifest = r#"{"entries": [{"url": "private/rows"}]}"#;
+    cluster.import("private/rows", "hush\n");
+    cluster.import("list", manifest);
+    cluster.scratch.write("s3/b/list", manifest);
+    let sql = "CREATE EXTERNAL SCHEMA lake FROM DATA CATALOG DATABASE 'lake' IAM_ROLE default;
+        CREATE EXTERNAL TABLE lake.first (s CHAR(1)) LOCATION 'list';
+        CREATE EXTERNAL TABLE lake.remote (s VARCHAR) LOCATION 's3://b/list';
+        CREATE EXTERNAL TABLE lake.parted (s VARCHAR) PARTITIONED BY (n INT) LOCATION 's3://b/p/';
+        CREATE EXTERNAL TABLE lake.eves (s VARCHAR) LOCATION 'list';
+        ALTER TABLE lake.eves OWNER TO eve;
+        GRANT USAGE ON SCHEMA lake TO eve;
+        GRANT ALTER ON lake.first, lake.parted TO eve";
+    admin.run(sql).await;
+    assert_eq!(eve.row("SELECT * FROM lake.first").await, "h");
+    let moving = "ALTER TABLE lake.first SET LOCATION 's3://b/other/'";
+    for sql in [
+        moving,
+        "ALTER TABLE lake.parted ADD PARTITION (n = 1) LOCATION 's3://b/other/'",
+        "SELECT * FROM lake.remote",
+        "SELECT s FROM lake.first UNION ALL SELECT s FROM lake.eves",
+    ] {
+        assert_eq!(eve.code(sql).await, "42501", "{sql}");
+    }
+    admin.run("GRANT ROLE sys:read_files TO eve").await;
+    eve.run(moving).await;
+}
+
+#[tokio::test]
+async fn a_tables_blocks_are_hidden_from_one_who_may_not_use_its_schema() {
+    let cluster = Cluster::start(ONE).await;
+    let [admin, _, eve] = shop(&cluster).await;
+    let seen = "SELECT count(*) > 0 FROM svv_diskusage";
+    admin.run("GRANT SELECT ON shop.t TO eve").await;
+    assert_eq!(eve.row(seen).await, "t");
+    admin.run("REVOKE USAGE ON SCHEMA shop FROM eve").await;
+    assert_eq!(eve.row(seen).await, "f");
+    eve.run("CREATE TEMP TABLE own AS SELECT 1 AS n").await;
+    assert_eq!(eve.row(seen).await, "t");
+}

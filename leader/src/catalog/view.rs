@@ -12,6 +12,7 @@ use slipher_common::table::Column;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::definition::{Kind, TableDefinition};
+use super::namespace::DatabaseId;
 use super::snapshot::Snapshot;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -20,6 +21,9 @@ pub struct StoredQuery {
     pub text: String,
     #[serde(flatten)]
     pub lexicon: Lexicon,
+    /// That of the session which wrote it. A name that gives no database means this one.
+    #[serde(default)]
+    pub database: Option<DatabaseId>,
     /// Where its functions are looked for.
     pub search_path: Vec<String>,
     /// The greatest OID that a function had when it was written. It calls a later one only if that

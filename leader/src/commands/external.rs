@@ -82,12 +82,21 @@ impl Command {
                 return self.set_partition(&table, values, None, false, *if_exists);
             }
             ExternalChange::Location(location) => {
-                external.location = self.readable_files().checked_location(location)?
+                external.location = self.new_location(&table, location)?
             }
             ExternalChange::Properties(given) => external.format.properties.extend(given.clone()),
         }
         check_format(&external.format)?;
         self.apply(Change::PutTable(next))
+    }
+
+    /// It will be read with the owner's roles, so another user must have the role to choose it.
+    fn new_location(&self, table: &Table, location: &str) -> Result<String> {
+        let (rights, files) = (&self.scope.names.rights, self.readable_files());
+        if !rights.has_on(&table.definition, Need::OWNERSHIP) {
+            files.check_role("the roles of an external table's owner")?;
+        }
+        files.checked_location(location)
     }
 
     /// With no `location`, drops it. With `may_skip`, to be wrong about `is_new` is only a notice.
@@ -100,8 +109,8 @@ impl Command {
         may_skip: bool,
     ) -> Result<()> {
         let values = values_of(&table.definition, given)?;
-        let (table, key) = (table.definition.id, Partition::key(&values));
-        let current = self.scope.names.snapshot.tables.get(&table);
+        let key = Partition::key(&values);
+        let current = self.scope.names.snapshot.tables.get(&table.definition.id);
         if current.is_some_and(|it| it.partitions.contains_key(&key)) == is_new {
             let error = match is_new {
                 true => SqlError::new(
@@ -118,11 +127,11 @@ impl Command {
                 .ok_or(error);
         }
         let location = location
-            .map(|it| self.readable_files().checked_location(it))
+            .map(|it| self.new_location(table, it))
             .transpose()?;
         let partition = location.map(|location| Partition { values, location });
         self.apply(Change::SetPartition {
-            table,
+            table: table.definition.id,
             key,
             partition,
         })
@@ -153,7 +162,7 @@ impl Command {
             .buffer_unordered(LISTINGS_IN_FLIGHT)
             .try_collect()
             .await?;
-        planner.note_listings(listings);
+        planner.note_listings(&source, listings);
         Ok(())
     }
 }

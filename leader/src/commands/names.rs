@@ -30,6 +30,7 @@ pub struct Names {
     /// Those of the session's user, or inside a view those of its owner.
     pub rights: Arc<Rights>,
     pub map: Arc<SliceMap>,
+    /// The session's, or inside a view the one that it was written in.
     pub database: DatabaseId,
     /// Schemas that do not exist, or that the user may not use, are passed over.
     pub search_path: Vec<String>,
@@ -52,7 +53,7 @@ impl Names {
             None => (self.snapshot.databases.get(&self.database)).ok_or_else(|| {
                 SqlError::new(
                     SqlState::InvalidCatalogName,
-                    "the session's database has been dropped",
+                    "the database of the session or the view has been dropped",
                 )
             }),
         }

@@ -63,14 +63,25 @@ impl Planner<'_> {
     /// The locations that must be listed before `scan` can be placed.
     pub fn unlisted(&self, source: &ExternalScan) -> Result<Vec<(String, S3Access)>> {
         let locations = self.partitions(source)?.into_iter().map(|it| it.location);
-        let unlisted = locations.filter(|location| !self.listings.contains_key(location));
+        let unlisted = locations.filter(|location| self.listing(source, location).is_none());
         Ok(unlisted
             .map(|location| (location, source.external.access.clone()))
             .collect())
     }
 
-    pub fn note_listings(&mut self, listings: Vec<(String, Vec<InputFile>)>) {
-        self.listings.extend(listings);
+    pub fn note_listings(
+        &mut self,
+        source: &ExternalScan,
+        listings: Vec<(String, Vec<InputFile>)>,
+    ) {
+        let known = self.listings.entry(source.table.definition.id);
+        known.or_default().extend(listings);
+    }
+
+    fn listing(&self, source: &ExternalScan, location: &str) -> Option<&Vec<InputFile>> {
+        self.listings
+            .get(&source.table.definition.id)?
+            .get(location)
     }
 
     /// Those that may hold a wanted row. A table without partition columns is one partition.
@@ -152,7 +163,7 @@ impl Planner<'_> {
 
         let (partitions, mut pieces) = (self.partitions(source)?, Vec::new());
         for partition in partitions.iter().filter(|_| !self.only_explains()) {
-            let files = self.listings.get(&partition.location);
+            let files = self.listing(source, &partition.location);
             let files = files.ok_or_else(|| {
                 internal_datafusion_err!("{} has not been listed", scan.table_name)
             })?;

@@ -40,7 +40,7 @@ use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::union::UnionExec;
 use slipher_common::SqlError;
 use slipher_common::files::{FileAccess, InputFile};
-use slipher_common::ids::QueryId;
+use slipher_common::ids::{QueryId, TableId};
 use slipher_common::spec::Report;
 use slipher_common::unnest::Unnest;
 use slipher_optimizer::estimate::Estimator;
@@ -80,8 +80,8 @@ pub struct Plan {
 pub struct Planner<'a> {
     map: &'a SliceMap,
     folders: &'a FileAccess,
-    /// The files at each location of the external tables.
-    listings: HashMap<String, Vec<InputFile>>,
+    /// The files at each location of each external table, as far as its owner may read them.
+    listings: HashMap<TableId, HashMap<String, Vec<InputFile>>>,
     query: QueryId,
     estimator: Estimator,
     explainer: Explainer,
@@ -231,7 +231,7 @@ impl<'a> Planner<'a> {
             steps: self.explainer.finish(&exec)?.into(),
             exec,
             holds: self.holds,
-            reads_external: !self.listings.is_empty(),
+            reads_external: self.listings.values().any(|it| !it.is_empty()),
         })
     }
 

@@ -86,7 +86,9 @@ impl<'a> Viewer<'a> {
     }
 
     fn may_read(&self, table: &Table) -> bool {
-        self.rights.has_on(&table.definition, Need::SELECT)
+        let schema = table.definition.schema;
+        (self.snapshot.is_temporary(schema) || self.rights.may_use(schema.0))
+            && self.rights.has_on(&table.definition, Need::SELECT)
     }
 
     fn has_any_right(&self, relation: &TableDefinition) -> bool {
