@@ -20,7 +20,7 @@ impl Command {
     /// Waits for a slot first, if the nodes have a part in `plan`.
     pub(super) async fn start(&self, plan: &Plan, stdin: StdinFeeds) -> Result<Execution> {
         let admission = match runs_on_nodes(&plan.exec)? {
-            true => self.job.admit().await?,
+            true => self.job.admit(plan.is_large()).await?,
             false => self.job.admit_to_leader(),
         };
         let (cluster, map) = (&self.warehouse.cluster, &self.scope.names.map);

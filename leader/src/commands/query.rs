@@ -29,9 +29,7 @@ use crate::cluster::{Execution, StdinFeeds, runs_on_nodes};
 use crate::plan::{Plan, Planner, Purpose};
 use crate::workload::check_signals;
 
-/// The fast lane is for queries that handle about this many rows at most,
-const MAX_SHORT_WORK: f64 = 10e6;
-/// and that have their first ones this soon.
+/// The fast lane is for queries that are not large, and that have their first rows this soon.
 const MAX_SHORT_TIME: Duration = Duration::from_secs(2);
 /// The nodes are told to pause when the client has not taken a batch for this long.
 const PAUSE_AFTER: Duration = Duration::from_millis(20);
@@ -165,9 +163,7 @@ impl Command {
 
     /// Runs the query for as long as it can still begin again. `plan` is the one that runs by then.
     async fn begin_rows(&mut self, plan: &mut Plan, optimized: &LogicalPlan) -> Result<Execution> {
-        let seems_short = plan.holds.is_empty()
-            && plan.steps.work() <= MAX_SHORT_WORK
-            && runs_on_nodes(&plan.exec)?;
+        let seems_short = plan.holds.is_empty() && !plan.is_large() && runs_on_nodes(&plan.exec)?;
         let is_short = seems_short && self.job.admit_as_short().await?;
         let limit = if is_short {
             MAX_SHORT_TIME

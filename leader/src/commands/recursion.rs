@@ -73,7 +73,11 @@ impl Command {
         }
         let held_as = self.warehouse.catalog.new_query_id().await?;
         let (cluster, map) = (&self.warehouse.cluster, &self.scope.names.map);
-        planner.keep(cluster.hold(held_as, map, self.job.admit().await?).await?);
+        planner.keep(
+            cluster
+                .hold(held_as, map, self.job.admit(false).await?)
+                .await?,
+        );
         Ok(held_as)
     }
 
@@ -125,9 +129,7 @@ pub(super) fn leaves(plan: &LogicalPlan) -> Result<Vec<LogicalPlan>> {
 /// Whether `plan` is within a recursive term, and reads what the rounds have so far.
 fn reads_rounds(plan: &LogicalPlan) -> datafusion::common::Result<bool> {
     plan.exists(|node| match node {
-        LogicalPlan::TableScan(scan) => {
-            Ok(Rounds::of(scan).is_some() && Recursion::of(scan).is_none())
-        }
+        LogicalPlan::TableScan(scan) => Ok(Rounds::so_far(scan).is_some()),
         _ => Shared::of(node).map_or(Ok(false), |shared| reads_rounds(&shared.rows)),
     })
 }

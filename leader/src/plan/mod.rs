@@ -77,6 +77,14 @@ pub struct Plan {
     pub reads_external: bool,
 }
 
+impl Plan {
+    /// Whether it is estimated to handle more rows than a short statement does.
+    pub fn is_large(&self) -> bool {
+        const MAX_SHORT_WORK: f64 = 10e6;
+        self.steps.work() > MAX_SHORT_WORK
+    }
+}
+
 pub struct Planner<'a> {
     map: &'a SliceMap,
     folders: &'a FileAccess,

@@ -29,6 +29,8 @@ pub(super) struct QueueConfig {
     pub slots: u32,
     pub memory_percent: u32,
     pub max_execution_time: Option<Duration>,
+    /// Whether its large statements begin only a few at a time.
+    pub is_paced: bool,
 }
 
 #[derive(Default, Deserialize)]
@@ -61,6 +63,7 @@ impl QueueConfig {
             slots,
             memory_percent: 100,
             max_execution_time: None,
+            is_paced: false,
         }
     }
 
@@ -76,7 +79,10 @@ impl QueueConfig {
 impl Default for WlmConfig {
     fn default() -> Self {
         Self {
-            queues: vec![QueueConfig::with_slots(DEFAULT_SLOTS)],
+            queues: vec![QueueConfig {
+                is_paced: true,
+                ..QueueConfig::with_slots(DEFAULT_SLOTS)
+            }],
             has_fast_lane: true,
         }
     }
@@ -170,6 +176,7 @@ fn queues_of(written: Vec<WrittenQueue>) -> Result<Vec<QueueConfig>> {
             memory_percent: (queue.memory_percent_to_use)
                 .unwrap_or_else(|| (100 - taken) / sharing),
             max_execution_time: millis.map(|millis| Duration::from_millis(millis.into())),
+            is_paced: false,
         })
     };
     written.iter().map(queue).collect()

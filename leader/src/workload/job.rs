@@ -15,10 +15,9 @@ use slipher_memory::value_bytes;
 use slipher_proto::{Admission, Lane};
 use slipher_protocol::Control;
 use slipher_transport::profile::Profiler;
-use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::Instant;
 
-use super::queues::Queue;
+use super::queues::{Permit, Queue};
 use super::{Entry, Status, Workload, recorded_text};
 use crate::catalog::{Rights, now_micros};
 use crate::plan::explain::Step;
@@ -44,7 +43,7 @@ struct State {
 struct Slot {
     admission: Admission,
     deadline: Option<Instant>,
-    _permit: OwnedSemaphorePermit,
+    _permit: Permit,
 }
 
 /// Dropping it ends the statement and writes its history.
@@ -134,7 +133,7 @@ impl Job {
     }
 
     /// Waits for slots in the statement's queue, unless it holds one there or in the fast lane.
-    pub async fn admit(&self) -> Result<Admission> {
+    pub async fn admit(&self, is_large: bool) -> Result<Admission> {
         let wanted = match &*self.state.lock() {
             State {
                 slot: Some(held), ..
@@ -147,7 +146,8 @@ impl Job {
                 format!("wlm_query_slot_count is {wanted}, and the queue has {slots} slots");
             return Err(SqlError::new(SqlState::InvalidParameterValue, message));
         }
-        self.wait_in(&self.queue, wanted, false).await
+        let permit = self.wait_in(&self.queue, wanted, is_large).await?;
+        Ok(self.take_slot(permit, false))
     }
 
     /// Waits for a slot in the fast lane, and returns whether the statement can use that.
@@ -157,7 +157,10 @@ impl Job {
             state.slot.is_none() && state.entry.slot_count == 1
         };
         match self.fast_lane.as_ref().filter(|_| is_eligible) {
-            Some(lane) => self.wait_in(lane, 1, true).await.map(|_| true),
+            Some(lane) => {
+                self.take_slot(self.wait_in(lane, 1, false).await?, true);
+                Ok(true)
+            }
             None => Ok(false),
         }
     }
@@ -174,14 +177,17 @@ impl Job {
         state.enter(Status::Running);
     }
 
-    async fn wait_in(&self, queue: &Queue, slots: u32, is_short: bool) -> Result<Admission> {
+    async fn wait_in(&self, queue: &Queue, slots: u32, is_large: bool) -> Result<Permit> {
         {
             let mut state = self.state.lock();
             state.enter(Status::Queued);
             state.entry.service_class = Some(queue.class);
             state.entry.queued_micros.get_or_insert_with(now_micros);
         }
-        let permit = Arc::clone(&queue.slots).acquire_many_owned(slots).await;
+        queue.enter(slots, is_large).await
+    }
+
+    fn take_slot(&self, permit: Permit, is_short: bool) -> Admission {
         let (admission, limit) = (
             self.admission(is_short),
             self.queue.config.max_execution_time,
@@ -191,9 +197,9 @@ impl Job {
         state.slot = Some(Slot {
             admission,
             deadline: limit.map(|limit| Instant::now() + limit),
-            _permit: permit.map_err(SqlError::internal)?,
+            _permit: permit,
         });
-        Ok(admission)
+        admission
     }
 
     /// In the fast lane too, the memory is that of the statement's own queue.

@@ -1,8 +1,11 @@
 //! The queues and their slots, which are given out in the order in which they are asked for.
 
 use std::sync::Arc;
+use std::time::Duration;
 
-use tokio::sync::Semaphore;
+use slipher_common::{Result, SqlError};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio_util::task::AbortOnDropHandle;
 
 use super::config::{QueueConfig, WlmConfig};
 use crate::catalog::Rights;
@@ -14,11 +17,47 @@ const FAST_LANE_CLASS: u32 = 14;
 const FAST_LANE_SLOTS: u32 = 8;
 const MAINTENANCE_CLASS: u32 = 15;
 const MAINTENANCE_MEMORY_PERCENT: u32 = 50;
+/// A large statement has work for every core, so more of them at once only crowd each other out of
+/// the processors' caches. A paced queue lets this many begin,
+const LARGE_AT_ONCE: usize = 2;
+/// and another when one has ended or has run for this long. Thus a long one holds nobody back.
+const HEAD_START: Duration = Duration::from_secs(1);
 
 pub struct Queue {
     pub class: u32,
     pub config: QueueConfig,
-    pub slots: Arc<Semaphore>,
+    slots: Arc<Semaphore>,
+    head_starts: Arc<Semaphore>,
+}
+
+/// Dropping it lets others in.
+pub struct Permit {
+    _slots: OwnedSemaphorePermit,
+    _head_start: Option<AbortOnDropHandle<()>>,
+}
+
+async fn take(from: &Arc<Semaphore>, count: u32) -> Result<OwnedSemaphorePermit> {
+    let permit = Arc::clone(from).acquire_many_owned(count).await;
+    permit.map_err(SqlError::internal)
+}
+
+impl Queue {
+    /// A large statement takes no slot until it can begin, so that small ones pass it.
+    pub async fn enter(&self, slots: u32, is_large: bool) -> Result<Permit> {
+        let head_start = match is_large && self.config.is_paced {
+            true => Some(take(&self.head_starts, 1).await?),
+            false => None,
+        };
+        Ok(Permit {
+            _slots: take(&self.slots, slots).await?,
+            _head_start: head_start.map(|permit| {
+                AbortOnDropHandle::new(tokio::spawn(async move {
+                    tokio::time::sleep(HEAD_START).await;
+                    drop(permit);
+                }))
+            }),
+        })
+    }
 }
 
 pub struct Queues {
@@ -34,6 +73,7 @@ fn queue((class, config): (u32, QueueConfig)) -> Arc<Queue> {
     Arc::new(Queue {
         class,
         slots: Arc::new(Semaphore::new(config.slots as usize)),
+        head_starts: Arc::new(Semaphore::new(LARGE_AT_ONCE)),
         config,
     })
 }
@@ -66,5 +106,28 @@ impl Queues {
         };
         let default = &self.of_users[self.of_users.len() - 1];
         self.of_users.iter().find(names_it).unwrap_or(default)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures::FutureExt;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn large_statements_begin_two_at_a_time_and_small_ones_pass_them() {
+        let queue = &Queues::new(WlmConfig::default()).of_users[0];
+        let first = queue.enter(1, true).await.unwrap();
+        let _second = queue.enter(1, true).await.unwrap();
+        assert!(queue.enter(1, true).now_or_never().is_none());
+        assert!(queue.enter(3, false).now_or_never().is_some());
+
+        drop(first);
+        tokio::task::yield_now().await;
+        let _third = queue.enter(1, true).now_or_never().unwrap();
+        // Those that go on and on still come to fill the slots.
+        let _rest = queue.enter(3, true).await.unwrap();
+        assert!(queue.enter(1, false).now_or_never().is_none());
     }
 }
