@@ -17,8 +17,8 @@ const FAST_LANE_CLASS: u32 = 14;
 const FAST_LANE_SLOTS: u32 = 8;
 const MAINTENANCE_CLASS: u32 = 15;
 const MAINTENANCE_MEMORY_PERCENT: u32 = 50;
-/// A large statement has work for every core, so more of them at once only crowd each other out of
-/// the processors' caches. A paced queue lets this many begin,
+/// A large statement has work for every core, so more of them at once gain nothing, and take the
+/// slots that small ones need. A paced queue lets this many begin,
 const LARGE_AT_ONCE: usize = 2;
 /// and another when one has ended or has run for this long. Thus a long one holds nobody back.
 const HEAD_START: Duration = Duration::from_secs(1);
