@@ -8,10 +8,10 @@ use arrow::datatypes::UInt64Type;
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::logical_expr::LogicalPlan;
 use futures::TryStreamExt;
-use slipher_common::ids::QueryId;
 use slipher_common::{Result, SqlError, SqlState};
 use slipher_optimizer::{Shared, SharedId, optimize};
 use slipher_sql::{Recursion, Rounds};
+use slipher_transport::Batches;
 
 use super::Command;
 use crate::cluster::StdinFeeds;
@@ -51,9 +51,7 @@ impl Command {
                     continue;
                 }
                 Box::pin(self.fill(planner, &shared.rows, fresh)).await?;
-                let held_as = self.hold(planner, rows).await?;
-                let plan = planner.round(rows, held_as, &shared.rows)?;
-                let mut counts = self.start(&plan, StdinFeeds::new()).await?.batches;
+                let mut counts = self.start_round(planner, rows, &shared.rows).await?;
                 while counts.try_next().await?.is_some() {}
             } else if let LogicalPlan::TableScan(scan) = &leaf
                 && let Some(recursion) = Recursion::of(scan)
@@ -67,18 +65,25 @@ impl Command {
         Ok(())
     }
 
-    async fn hold(&self, planner: &mut Planner<'_>, rows: Held) -> Result<QueryId> {
-        if let Some(held_as) = planner.held_as(rows) {
-            return Ok(held_as);
+    /// Adds the rows of `term` to those that the nodes hold. Yields numbers that add up to their count.
+    async fn start_round(
+        &self,
+        planner: &mut Planner<'_>,
+        rows: Held,
+        term: &LogicalPlan,
+    ) -> Result<Batches> {
+        let earlier = planner.held_as(rows);
+        let held_as = match earlier {
+            Some(held_as) => held_as,
+            None => self.warehouse.catalog.new_query_id().await?,
+        };
+        let plan = planner.round(rows, held_as, term)?;
+        if earlier.is_none() {
+            let admission = self.job.admit(plan.is_large()).await?;
+            let (cluster, map) = (&self.warehouse.cluster, &self.scope.names.map);
+            planner.keep(cluster.hold(held_as, map, admission).await?);
         }
-        let held_as = self.warehouse.catalog.new_query_id().await?;
-        let (cluster, map) = (&self.warehouse.cluster, &self.scope.names.map);
-        planner.keep(
-            cluster
-                .hold(held_as, map, self.job.admit(false).await?)
-                .await?,
-        );
-        Ok(held_as)
+        Ok(self.start(&plan, StdinFeeds::new()).await?.batches)
     }
 
     async fn run_recursion(&self, planner: &mut Planner<'_>, recursion: &Recursion) -> Result<()> {
@@ -87,14 +92,11 @@ impl Command {
             optimize(recursion.next.clone())?,
         );
         let rows = Held::Recursion(recursion.rows.id);
-        let held_as = self.hold(planner, rows).await?;
-
         let mut total = 0;
         for round in 0..MAX_ROUNDS {
             let term = if round == 0 { &first } else { &next };
             self.run_ahead(planner, term).await?;
-            let plan = planner.round(rows, held_as, term)?;
-            let mut counts = self.start(&plan, StdinFeeds::new()).await?.batches;
+            let mut counts = self.start_round(planner, rows, term).await?;
             let before = total;
             while let Some(batch) = counts.try_next().await? {
                 total += batch
