@@ -23,7 +23,6 @@ pub struct Lexicon {
     /// Whether quoted identifiers keep their capitals.
     pub case_sensitive: bool,
     /// Whether a backslash in a plain string stands for itself.
-    #[serde(default)]
     pub conforming_strings: bool,
 }
 

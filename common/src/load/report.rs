@@ -17,12 +17,9 @@ pub struct LoadReport {
     pub rejected_rows: u64,
     pub first_error: Option<SqlError>,
     /// Rows that were kept with something else in the place of what could not be read.
-    #[serde(default)]
     pub replacements: Vec<Rejection>,
-    #[serde(default)]
     pub replaced_rows: u64,
     /// The id of the COPY JOB that ran it, or 0.
-    #[serde(default)]
     pub job: u32,
 }
 

@@ -27,7 +27,6 @@ pub struct TableDefinition {
     pub kind: Kind,
     /// That of a view of either kind.
     pub query: Option<Arc<StoredQuery>>,
-    #[serde(default)]
     pub external: Option<Arc<External>>,
     /// A late-binding view has none.
     pub columns: Vec<TableColumn>,
@@ -43,7 +42,6 @@ pub struct TableDefinition {
     pub keys: Vec<Key>,
     pub backup: bool,
     /// Only a materialized view has any use for it.
-    #[serde(default)]
     pub freshness: Freshness,
     pub comment: Option<String>,
 }
@@ -110,7 +108,6 @@ pub enum SortStyle {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Key {
     /// Its OID, and that of the index which the system tables show for it.
-    #[serde(default)]
     pub id: u32,
     pub name: String,
     pub columns: Vec<ColumnId>,

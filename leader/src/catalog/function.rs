@@ -13,7 +13,6 @@ use super::namespace::SchemaId;
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Function {
     /// Its OID, which a replacement keeps.
-    #[serde(default)]
     pub id: u32,
     pub schema: SchemaId,
     pub definition: Arc<SqlFunction>,

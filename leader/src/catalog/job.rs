@@ -27,7 +27,6 @@ pub struct CopyJob {
     pub id: JobId,
     pub name: String,
     /// Its runs have this one's privileges.
-    #[serde(default)]
     pub user: PrincipalId,
     pub created_micros: i64,
     pub is_auto: bool,

@@ -24,7 +24,6 @@ pub struct Database {
     pub name: String,
     /// How long its tables keep their earlier versions.
     pub retention_micros: i64,
-    #[serde(default)]
     pub connection_limit: Option<u32>,
     pub comment: Option<String>,
 }
@@ -38,7 +37,6 @@ pub struct Schema {
     pub name: String,
     /// Whether it belongs to one session, and ends with it or with the epoch.
     pub temporary: bool,
-    #[serde(default)]
     pub external: Option<ExternalSchema>,
     pub comment: Option<String>,
 }

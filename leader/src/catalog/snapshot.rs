@@ -32,7 +32,6 @@ pub struct Snapshot {
     pub epoch_starts: OrdMap<Epoch, u64>,
     pub cluster: Uuid,
     pub topology: Arc<Topology>,
-    #[serde(default)]
     pub access: Access,
     pub databases: OrdMap<DatabaseId, Database>,
     pub schemas: OrdMap<SchemaId, Schema>,

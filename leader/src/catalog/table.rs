@@ -33,12 +33,9 @@ pub struct Table {
     pub stale_rows: u64,
     pub created_micros: i64,
     /// Counts the statements that have changed its rows.
-    #[serde(default)]
     pub writes: u64,
     pub history: History,
-    #[serde(default)]
     pub partitions: Partitions,
-    #[serde(default)]
     pub jobs: OrdMap<JobId, CopyJob>,
 }
 

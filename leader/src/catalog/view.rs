@@ -22,13 +22,11 @@ pub struct StoredQuery {
     #[serde(flatten)]
     pub lexicon: Lexicon,
     /// That of the session which wrote it. A name that gives no database means this one.
-    #[serde(default)]
-    pub database: Option<DatabaseId>,
+    pub database: DatabaseId,
     /// Where its functions are looked for.
     pub search_path: Vec<String>,
     /// The greatest OID that a function had when it was written. It calls a later one only if that
     /// is its owner's or a superuser's.
-    #[serde(default)]
     pub newest_function: u32,
     pub tables: Tables,
 }

@@ -102,7 +102,7 @@ impl Scope {
         }
         let mut scope = self.clone();
         let parsed = query.parse()?;
-        scope.names.database = query.database.unwrap_or(self.names.database);
+        scope.names.database = query.database;
         scope.names.search_path.clone_from(&query.search_path);
         scope.names.rights = Arc::new(self.names.rights.of_owner(view.id.0)?);
         scope.names.newest_function = Some(query.newest_function);

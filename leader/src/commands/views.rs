@@ -135,7 +135,7 @@ impl Command {
         StoredQuery {
             text: written.text.clone(),
             lexicon: written.lexicon,
-            database: Some(self.scope.names.database),
+            database: self.scope.names.database,
             search_path: self.scope.names.search_path.clone(),
             newest_function: (self.scope.names.snapshot.functions.iter())
                 .fold(0, |newest, it| it.id.max(newest)),

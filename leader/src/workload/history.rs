@@ -28,7 +28,6 @@ pub struct Entry {
     pub transaction: u64,
     pub process_id: i32,
     pub user: String,
-    #[serde(default)]
     pub user_id: PrincipalId,
     pub database: String,
     pub query_group: String,
