@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use proptest::prelude::Rng;
 use proptest::test_runner::{RngAlgorithm, TestRng};
-use rcgen::generate_simple_self_signed;
+use rcgen::{BasicConstraints, CertificateParams, IsCa, KeyPair};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio_postgres::error::SqlState;
@@ -32,16 +32,18 @@ async fn attempt(cluster: &Cluster, host: &str, options: &str) -> Result<(), Str
 #[tokio::test]
 async fn the_generated_authority_vouches_for_the_port_across_restarts() {
     let mut cluster = Cluster::with_settings(ONE, &[("SLIPHER_REQUIRE_TLS", "true")]).await;
-    std::fs::copy(
+    std::fs::rename(
         cluster.scratch.path("leader/tls/ca.crt"),
         cluster.scratch.path("kept.crt"),
     )
     .unwrap();
     cluster.crash_and_restart().await;
-    for host in ["127.0.0.1", "localhost"] {
-        attempt(&cluster, host, "sslmode=verify-full&sslrootcert=kept.crt")
-            .await
-            .unwrap();
+    for (host, root) in [
+        ("127.0.0.1", "kept.crt"),
+        ("localhost", "leader/tls/ca.crt"),
+    ] {
+        let options = format!("sslmode=verify-full&sslrootcert={root}");
+        attempt(&cluster, host, &options).await.unwrap();
     }
     attempt(&cluster, "127.0.0.1", "sslmode=require")
         .await
@@ -60,21 +62,30 @@ async fn the_generated_authority_vouches_for_the_port_across_restarts() {
 
 #[tokio::test]
 async fn an_operators_own_certificate_is_used() {
-    let own = generate_simple_self_signed(["localhost".to_owned()]).unwrap();
-    let mut scratch = Scratch::new();
-    scratch.write("own.crt", own.cert.pem());
-    scratch.write("own.key", own.signing_key.serialize_pem());
-    scratch.settings.extend([
-        ("SLIPHER_TLS_CERT", "own.crt".to_owned()),
-        ("SLIPHER_TLS_KEY", "own.key".to_owned()),
-    ]);
-    let cluster = Cluster::start_in(scratch, ONE).await;
-    let options = "sslmode=verify-full&sslrootcert=own.crt";
-    attempt(&cluster, "localhost", options).await.unwrap();
-    assert_mentions(
-        &attempt(&cluster, "127.0.0.1", options).await.unwrap_err(),
-        "certificate",
-    );
+    for (is_ca, last_year) in [
+        (IsCa::NoCa, 4000),
+        (IsCa::Ca(BasicConstraints::Unconstrained), 4000),
+        (IsCa::Ca(BasicConstraints::Unconstrained), 2000),
+    ] {
+        let key = KeyPair::generate().unwrap();
+        let mut params = CertificateParams::new(["localhost".to_owned()]).unwrap();
+        (params.is_ca, params.not_after) = (is_ca, rcgen::date_time_ymd(last_year, 1, 1));
+        let mut scratch = Scratch::new();
+        scratch.write("own.crt", params.self_signed(&key).unwrap().pem());
+        scratch.write("own.key", key.serialize_pem());
+        scratch.settings.extend([
+            ("SLIPHER_TLS_CERT", "own.crt".to_owned()),
+            ("SLIPHER_TLS_KEY", "own.key".to_owned()),
+        ]);
+        let cluster = Cluster::start_in(scratch, ONE).await;
+        let options = "sslmode=verify-full&sslrootcert=own.crt";
+        let outcome = attempt(&cluster, "localhost", options).await;
+        assert_eq!(outcome.is_ok(), last_year > 2000, "{outcome:?}");
+        assert_mentions(
+            &attempt(&cluster, "127.0.0.1", options).await.unwrap_err(),
+            "certificate",
+        );
+    }
 }
 
 /// The status of a call with no secret to each method of `service`.

@@ -18,7 +18,7 @@ use tokio_rustls::rustls::pki_types::pem::PemObject;
 use tokio_rustls::rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use tokio_rustls::rustls::server::ParsedCertificate;
 use tokio_rustls::rustls::{
-    ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme,
+    CertificateError, ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme,
 };
 use tokio_util::either::Either;
 
@@ -47,11 +47,7 @@ pub struct Ssl {
 }
 
 pub async fn dial(target: &Target) -> Result<Socket> {
-    let connected = match target.config.get_connect_timeout() {
-        Some(limit) => (tokio::time::timeout(*limit, connect(target)).await)
-            .unwrap_or_else(|late| Err(late.into())),
-        None => connect(target).await,
-    };
+    let connected = connect(target).await;
     connected.with_context(|| format!("could not connect to {}:{}", target.host, target.port))
 }
 
@@ -84,14 +80,14 @@ async fn connect(
 /// rustls checks all or nothing, and libpq's modes have steps between.
 #[derive(Debug)]
 struct Checks {
-    authorities: Option<RootCertStore>,
+    authorities: Option<Vec<CertificateDer<'static>>>,
     checks_name: bool,
     algorithms: WebPkiSupportedAlgorithms,
 }
 
 impl Checks {
     fn of(ssl: &Ssl) -> Result<Self> {
-        let certificates = match &ssl.root {
+        let authorities = match &ssl.root {
             Some(path) => Some(
                 CertificateDer::pem_file_iter(path)
                     .and_then(Iterator::collect)
@@ -103,11 +99,7 @@ impl Checks {
                 .then(|| rustls_native_certs::load_native_certs().certs),
         };
         Ok(Self {
-            authorities: certificates.map(|certificates| {
-                let mut store = RootCertStore::empty();
-                store.add_parsable_certificates(certificates);
-                store
-            }),
+            authorities,
             checks_name: ssl.mode == SslMode::VerifyFull,
             algorithms: cryptography().signature_verification_algorithms,
         })
@@ -125,13 +117,17 @@ impl ServerCertVerifier for Checks {
     ) -> Result<ServerCertVerified, Error> {
         if let Some(authorities) = &self.authorities {
             let parsed = ParsedCertificate::try_from(certificate)?;
-            verify_server_cert_signed_by_trust_anchor(
-                &parsed,
-                authorities,
-                chain,
-                now,
-                self.algorithms.all,
-            )?;
+            let mut store = RootCertStore::empty();
+            store.add_parsable_certificates(authorities.iter().cloned());
+            let algorithms = self.algorithms.all;
+            match verify_server_cert_signed_by_trust_anchor(&parsed, &store, chain, now, algorithms)
+            {
+                // OpenSSL marks a self-signed certificate as an authority's, which rustls refuses
+                // from a server once it has checked the dates.
+                Err(Error::InvalidCertificate(CertificateError::Other(_)))
+                    if authorities.contains(certificate) => {}
+                outcome => outcome?,
+            }
             if self.checks_name {
                 verify_server_name(&parsed, name)?;
             }

@@ -18,7 +18,7 @@ use tokio_rustls::TlsAcceptor;
 use tokio_rustls::rustls::ServerConfig;
 use tokio_rustls::rustls::crypto::{CryptoProvider, ring};
 use tokio_rustls::rustls::pki_types::pem::PemObject;
-use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
 
 use crate::data_dir::{DataDir, Flags};
 
@@ -51,6 +51,7 @@ pub struct SqlTlsArgs {
         env = "SLIPHER_TLS_NAMES",
         value_name = "NAME,...",
         value_delimiter = ',',
+        value_parser = parse_name,
         conflicts_with = "tls_cert"
     )]
     pub tls_names: Option<Vec<String>>,
@@ -64,6 +65,14 @@ pub struct ClusterTlsArgs {
     /// Encrypt the calls between processes. All must agree [default: false]
     #[arg(long, env = "SLIPHER_CLUSTER_TLS", value_name = "BOOL", num_args = 0..=1, default_missing_value = "true", value_parser = BoolishValueParser::new())]
     pub cluster_tls: Option<bool>,
+}
+
+fn parse_name(text: &str) -> Result<String> {
+    let name = text.trim();
+    ServerName::try_from(name.strip_prefix("*.").unwrap_or(name))
+        .ok()
+        .context("expected a host name in ASCII or an address, with no port")?;
+    Ok(name.to_owned())
 }
 
 #[expect(
@@ -90,15 +99,21 @@ pub fn acceptor(data: &DataDir, address: SocketAddr) -> Result<TlsAcceptor> {
         .with_safe_default_protocol_versions()?
         .with_no_client_auth()
         .with_single_cert(chain, key);
-    Ok(Arc::new(config.context("--tls-key does not suit --tls-cert")?).into())
+    let config =
+        config.context("--tls-cert must be X.509 version 3, and --tls-key must suit it")?;
+    Ok(Arc::new(config).into())
 }
 
 fn read_pair(
     chain: &Path,
     key: &Path,
 ) -> Result<(Vec<CertificateDer<'static>>, PrivateKeyDer<'static>)> {
-    let unread =
-        |flag, path: &Path| format!("could not read --{flag} \"{}\" as PEM", path.display());
+    let unread = |flag, path: &Path| {
+        format!(
+            "could not read --{flag} \"{}\" as unencrypted PEM",
+            path.display()
+        )
+    };
     let certificates: Vec<_> = CertificateDer::pem_file_iter(chain)
         .and_then(Iterator::collect)
         .with_context(|| unread("tls-cert", chain))?;
@@ -139,22 +154,25 @@ fn names_of(flags: &Flags, address: SocketAddr) -> Vec<String> {
 /// The authority whose key is in `dir`, made if there is none. Its `ca.crt` is for clients.
 fn stored_authority(dir: &Path) -> Result<Issuer<'static, KeyPair>> {
     let (key_path, certificate_path) = (dir.join("ca.key"), dir.join("ca.crt"));
+    let certify = |key: &KeyPair| {
+        let certificate = authority_params().self_signed(key)?;
+        write_whole(&certificate_path, &certificate.pem(), 0o644)
+    };
     let key = match std::fs::read_to_string(&key_path) {
         Ok(pem) => KeyPair::from_pem(&pem)
             .with_context(|| format!("\"{}\" is damaged", key_path.display()))?,
         Err(error) if error.kind() == std::io::ErrorKind::NotFound => {
             let key = KeyPair::generate()?;
             stored::create_dir(dir)?;
-            write_whole(
-                &certificate_path,
-                &authority_params().self_signed(&key)?.pem(),
-                0o644,
-            )?;
+            certify(&key)?;
             write_whole(&key_path, &key.serialize_pem(), 0o600)?;
             key
         }
         Err(error) => bail!("could not read \"{}\": {error}", key_path.display()),
     };
+    if !certificate_path.exists() {
+        certify(&key)?;
+    }
     Ok(Issuer::new(authority_params(), key))
 }
 
@@ -206,8 +224,7 @@ fn authority_params() -> CertificateParams {
 }
 
 fn issue(authority: &Issuer<KeyPair>, names: Vec<String>) -> Result<(Certificate, KeyPair)> {
-    let mut params = CertificateParams::new(names)
-        .context("--tls-names takes host names in ASCII, and addresses")?;
+    let mut params = CertificateParams::new(names)?;
     params
         .distinguished_name
         .push(DnType::CommonName, "Slipher");

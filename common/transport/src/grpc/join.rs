@@ -106,7 +106,11 @@ impl Network {
                 },
             };
             if last_cause.replace(cause.clone()).as_ref() != Some(&cause) {
-                tracing::info!(address, cause, "waiting for the leader");
+                tracing::info!(
+                    address,
+                    cause,
+                    "waiting for the leader, which must agree on --cluster-tls"
+                );
             }
             tokio::time::sleep(RETRY_DELAY).await;
         }
