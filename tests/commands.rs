@@ -50,6 +50,16 @@ async fn the_client_runs_a_file() {
 }
 
 #[tokio::test]
+async fn the_client_ends_statements_where_the_server_does() {
+    let cluster = Cluster::start(Layout::OneProcess { slices: 1 }).await;
+    let script = r"SET standard_conforming_strings TO on; SELECT 'C:\' AS p; SELECT 'a;b' AS q;
+        /* /* nested */ ; SELECT 1 / 0; */ SELECT '\.' AS r;
+        RESET standard_conforming_strings; SELECT '\';' AS s";
+    let output = finish(client(&cluster, ["-c", script]).arg("--csv")).await;
+    assert_eq!(output.output(), "p\nC:\\\nq\na;b\nr\n\"\\.\"\ns\n';\n");
+}
+
+#[tokio::test]
 async fn the_client_describes_and_copies_and_writes_each_format() {
     let cluster = Cluster::start(Layout::OneProcess { slices: 1 }).await;
     let run = async |sql| finish(&mut client(&cluster, ["-c", sql])).await.output();
@@ -92,7 +102,7 @@ async fn the_client_describes_and_copies_and_writes_each_format() {
         (r"\d", "it's (odd)", "stv_"),
         (r"\dt", "it's (odd)", "view"),
         (r"\dt SHOP.s*", "sales", "odd"),
-        (r"\dv+", "view", "odd"),
+        (r"\dv+", "description", "odd"),
         (r#"\d "it's (odd)""#, "PRIMARY KEY (n)", "CREATE"),
         (r"\d it*", "numeric(22,2)", "CREATE"),
         (r"\d+ shop.sales", "CREATE TABLE", "odd"),

@@ -5,7 +5,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
 use crate::support::facts::cluster_with_facts;
-use crate::support::{Cluster, Layout, assert_mentions, wait_until};
+use crate::support::{Cluster, Layout, assert_mentions, patiently, wait_until};
 
 const ONE: Layout = Layout::OneProcess { slices: 1 };
 const FROM_OWN_PAGE: &str = "Host: localhost\r\nContent-Type: application/json";
@@ -155,6 +155,16 @@ async fn a_visit_has_its_users_rights_until_it_logs_out() {
             .0,
         401
     );
+}
+
+#[tokio::test]
+async fn a_silent_connection_is_closed() {
+    let cluster = Cluster::start(ONE).await;
+    let port = cluster.http_address.rsplit_once(':').unwrap().1;
+    let socket = TcpStream::connect(format!("127.0.0.1:{port}")).await;
+    let (mut socket, mut reply) = (socket.unwrap(), Vec::new());
+    let closed = patiently("the connection's end", socket.read_to_end(&mut reply)).await;
+    assert_eq!(closed.unwrap(), 0);
 }
 
 #[tokio::test]

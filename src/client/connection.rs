@@ -5,7 +5,7 @@ use std::fs::File;
 use std::io::{self, IsTerminal, Write};
 use std::pin::pin;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::Context;
 use bytes::Bytes;
@@ -63,6 +63,16 @@ impl Connection {
         target: &Target,
         on_notice: impl Fn(&DbError) + Send + 'static,
     ) -> anyhow::Result<Option<Self>> {
+        let limit = target.config.get_connect_timeout().copied();
+        let attempt = Self::connect(target, on_notice);
+        let outcome = tokio::time::timeout(limit.unwrap_or(Duration::MAX), attempt).await;
+        outcome.with_context(|| format!("could not connect to {}:{}", target.host, target.port))?
+    }
+
+    async fn connect(
+        target: &Target,
+        on_notice: impl Fn(&DbError) + Send + 'static,
+    ) -> anyhow::Result<Option<Self>> {
         let (reader, writer) = tokio::io::split(dial(target).await?);
         let (tap, seen) = Tap::new(reader);
         match target
@@ -91,6 +101,10 @@ impl Connection {
 
     pub fn has_proved_password(&self) -> bool {
         self.seen.borrow().asked_for_password
+    }
+
+    pub fn has_conforming_strings(&self) -> bool {
+        self.seen.borrow().conforming_strings
     }
 
     /// NULL is an empty string.
@@ -208,7 +222,7 @@ impl Connection {
     }
 
     /// What psql's prompt shows of the transaction.
-    pub(super) fn transaction_mark(&self) -> &'static str {
+    pub fn transaction_mark(&self) -> &'static str {
         match self.seen.borrow().status {
             b'T' => "*",
             b'E' => "!",
@@ -310,9 +324,12 @@ async fn relay_notices(
     mut messages: impl Stream<Item = Result<AsyncMessage, tokio_postgres::Error>> + Unpin,
     on_notice: impl Fn(&DbError),
 ) {
-    while let Some(Ok(message)) = messages.next().await {
-        if let AsyncMessage::Notice(notice) = message {
-            on_notice(&notice);
+    while let Some(message) = messages.next().await {
+        match message {
+            Ok(AsyncMessage::Notice(notice)) => on_notice(&notice),
+            Ok(_) => {}
+            // No statement is running that could tell why the server has ended the session.
+            Err(error) => return error.as_db_error().into_iter().for_each(on_notice),
         }
     }
 }
@@ -322,7 +339,7 @@ fn print_notice(notice: &DbError) {
     let _ = beneath_bar(|| writeln!(io::stderr(), "{}", Report::new(notice, "")));
 }
 
-fn explain(error: tokio_postgres::Error, sql: &str) -> anyhow::Error {
+pub(super) fn explain(error: tokio_postgres::Error, sql: &str) -> anyhow::Error {
     match error.as_db_error() {
         Some(error) => Report::new(error, sql).into(),
         None => error.into(),

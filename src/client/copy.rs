@@ -53,7 +53,7 @@ pub fn parse(arguments: &str) -> anyhow::Result<ClientCopy> {
     })
 }
 
-/// The text up to the first blank outside quotes and parentheses, and what follows it.
+/// The text up to the first blank or semicolon outside quotes and parentheses, and what follows it.
 fn first_word(text: &str) -> Option<(&str, &str)> {
     let (text, mut depth, mut quote) = (text.trim_start(), 0, None);
     let end = text.find(|c: char| {
@@ -62,11 +62,11 @@ fn first_word(text: &str) -> Option<(&str, &str)> {
             (None, '\'' | '"') => quote = Some(c),
             (None, '(') => depth += 1,
             (None, ')') => depth -= 1,
-            (None, _) => return depth == 0 && c.is_whitespace(),
+            (None, _) => return depth == 0 && (c.is_whitespace() || c == ';'),
         }
         false
     });
-    (!text.is_empty()).then(|| text.split_at(end.unwrap_or(text.len())))
+    Some(text.split_at(end.unwrap_or(text.len()))).filter(|(word, _)| !word.is_empty())
 }
 
 #[cfg(test)]
@@ -76,6 +76,7 @@ mod tests {
     #[test]
     fn the_file_is_found_past_names_and_queries() {
         for (line, sql, file) in [
+            ("t to 'a'; -- b", "COPY t TO STDOUT; -- b", Some("a")),
             ("t from a.csv csv", "COPY t FROM STDIN csv", Some("a.csv")),
             (
                 r#""a to b" (x, y) FROM 'it''s here'"#,
@@ -91,7 +92,7 @@ mod tests {
             let copy = parse(line).unwrap();
             assert_eq!((&*copy.sql, copy.file.as_deref()), (sql, file));
         }
-        for line in ["", "t", "t from", "t to program 'ls'"] {
+        for line in ["", "t", "t from", "t; to a", "t to program 'ls'"] {
             assert!(parse(line).is_err(), "{line}");
         }
     }

@@ -3,7 +3,7 @@
 use anyhow::ensure;
 use slipher_common::lexicon::{quote_identifier, quote_literal};
 
-use super::connection::Connection;
+use super::connection::{Connection, explain};
 use super::output::Printer;
 use super::report::harmless;
 
@@ -12,6 +12,7 @@ const RELATIONS: &str =
 const KIND: &str = "CASE c.relkind WHEN 'r' THEN 'table' WHEN 'v' THEN 'view' WHEN 'm' THEN 'materialized view' \
     ELSE 'external table' END";
 const SYSTEM_SCHEMAS: &str = "('pg_catalog', 'pg_internal', 'information_schema')";
+const TOO_MANY_PARTS: &str = "the pattern has too many dotted names";
 
 /// Returns whether `command`, such as `dt`, is one of these.
 pub async fn describe(
@@ -19,7 +20,11 @@ pub async fn describe(
     command: &str,
     pattern: Option<&str>,
 ) -> anyhow::Result<bool> {
-    let (schema, name) = parts_of(pattern.unwrap_or("*"));
+    let (schema, name) = parts_of(pattern.unwrap_or("*"))?;
+    ensure!(
+        schema.is_none() || !matches!(command, "dn" | "du" | "l"),
+        TOO_MANY_PARTS
+    );
     let named = |column: &str| format!("{column} ~ {name}");
     let in_schema = |is_visible: &str| match (&schema, pattern) {
         (Some(schema), _) => format!("n.nspname ~ {schema}"),
@@ -33,15 +38,19 @@ pub async fn describe(
             named("c.relname")
         )
     };
+    let comment = match command.ends_with('+') {
+        true => ", pg_catalog.obj_description(c.oid, 'pg_class') AS description",
+        false => "",
+    };
     let listing = |kinds| {
         format!(
-            "SELECT n.nspname AS schema, c.relname AS name, {KIND} AS type, pg_catalog.pg_get_userbyid(c.relowner) AS owner {}",
+            "SELECT n.nspname AS schema, c.relname AS name, {KIND} AS type, pg_catalog.pg_get_userbyid(c.relowner) AS owner{comment} {}",
             relations(kinds)
         )
     };
     let all = "'r', 'v', 'm', 'f'";
-    let sql = match command.trim_end_matches('+') {
-        "d" if pattern.is_some() => {
+    let sql = match command {
+        "d" | "d+" if pattern.is_some() => {
             let sql = format!("SELECT n.nspname, c.relname, c.oid {}", relations(all));
             let found = connection.rows(&sql).await?;
             ensure!(
@@ -54,10 +63,10 @@ pub async fn describe(
             }
             return Ok(true);
         }
-        "d" => listing(all),
-        "dt" => listing("'r'"),
-        "dv" => listing("'v'"),
-        "dm" => listing("'m'"),
+        "d" | "d+" => listing(all),
+        "dt" | "dt+" => listing("'r'"),
+        "dv" | "dv+" => listing("'v'"),
+        "dm" | "dm+" => listing("'m'"),
         "dp" | "z" => format!(
             "SELECT n.nspname AS schema, c.relname AS name, c.relacl AS privileges {}",
             relations(all)
@@ -110,10 +119,11 @@ async fn describe_relation(
     );
     if connection.rows(&columns).await?.is_empty() {
         // The catalog has no columns for a system table or a late-binding view.
-        let statement = connection
-            .client()
-            .prepare(&format!("SELECT * FROM {full_name}"))
-            .await?;
+        let all = format!("SELECT * FROM {full_name}");
+        let statement = match connection.client().prepare(&all).await {
+            Ok(statement) => statement,
+            Err(error) => return Ok(connection.layout.remark(&explain(error, "").to_string())?),
+        };
         let mut printer = Printer::new(connection.layout, &["column", "type"], &[0, 0])?;
         for column in statement.columns() {
             printer.push(&[Some(column.name()), Some(column.type_().name())])?;
@@ -135,14 +145,17 @@ async fn describe_relation(
 }
 
 /// psql's pattern, as literals that hold regular expressions: for the schema, if any, and for the name.
-fn parts_of(pattern: &str) -> (Option<String>, String) {
+fn parts_of(pattern: &str) -> anyhow::Result<(Option<String>, String)> {
     let (mut schema, mut name, mut is_quoted) = (None, String::new(), false);
     let mut chars = pattern.chars().peekable();
     while let Some(c) = chars.next() {
         match (c, is_quoted) {
             ('"', true) if chars.next_if_eq(&'"').is_some() => name.push('"'),
             ('"', _) => is_quoted = !is_quoted,
-            ('.', false) => schema = Some(std::mem::take(&mut name)),
+            ('.', false) => ensure!(
+                schema.replace(std::mem::take(&mut name)).is_none(),
+                TOO_MANY_PARTS
+            ),
             ('*', false) => name += ".*",
             ('?', false) => name.push('.'),
             _ if r"\.*?+^$|()[]{}".contains(c) => name.extend(['\\', c]),
@@ -152,5 +165,5 @@ fn parts_of(pattern: &str) -> (Option<String>, String) {
     }
     // With the prefix, backslashes mean the same under any setting.
     let literal = |regex: String| format!("E{}", quote_literal(&format!("^{regex}$")));
-    (schema.map(literal), literal(name))
+    Ok((schema.map(literal), literal(name)))
 }

@@ -1,5 +1,6 @@
 //! Where lines come from: a terminal with editing and history, or a script.
 
+use std::collections::VecDeque;
 use std::path::PathBuf;
 
 use anyhow::Context;
@@ -15,9 +16,14 @@ use super::connection::print;
 
 const HISTORY_ENTRIES: usize = 1000;
 const READ_BYTES: usize = 64 << 10;
+const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
 pub enum Input {
-    Terminal(Box<Editor<Completion, DefaultHistory>>),
+    Terminal {
+        editor: Box<Editor<Completion, DefaultHistory>>,
+        /// A paste brings many lines at once.
+        pasted: VecDeque<String>,
+    },
     Script {
         file_name: Option<String>,
         reader: BufReader<Box<dyn AsyncRead + Send + Unpin>>,
@@ -42,7 +48,10 @@ impl Input {
             // There is none on the first run.
             let _ = editor.load_history(&path);
         }
-        Ok(Self::Terminal(Box::new(editor)))
+        Ok(Self::Terminal {
+            editor: Box::new(editor),
+            pasted: VecDeque::new(),
+        })
     }
 
     pub fn script(
@@ -61,7 +70,7 @@ impl Input {
     }
 
     pub fn is_terminal(&self) -> bool {
-        matches!(self, Self::Terminal(_))
+        matches!(self, Self::Terminal { .. })
     }
 
     /// What to put before an error, such as `load.sql:12: `.
@@ -75,19 +84,26 @@ impl Input {
             Self::Script {
                 file_name: None, ..
             }
-            | Self::Terminal(_) => String::new(),
+            | Self::Terminal { .. } => String::new(),
         }
     }
 
     pub async fn read(&mut self, prompt: &str) -> anyhow::Result<Line> {
         match self {
-            Self::Terminal(editor) => match tokio::task::block_in_place(|| editor.readline(prompt))
-            {
-                Ok(text) => Ok(Line::Text((text + "\n").into_bytes())),
-                Err(ReadlineError::Interrupted) => Ok(Line::Interrupted),
-                Err(ReadlineError::Eof) => Ok(Line::End),
-                Err(error) => Err(error).context("could not read from the terminal"),
-            },
+            Self::Terminal { editor, pasted } => {
+                if pasted.is_empty() {
+                    match tokio::task::block_in_place(|| editor.readline(prompt)) {
+                        Ok(text) => pasted.extend(text.lines().map(str::to_owned)),
+                        Err(ReadlineError::Interrupted) => return Ok(Line::Interrupted),
+                        Err(ReadlineError::Eof) => return Ok(Line::End),
+                        Err(error) => {
+                            return Err(error).context("could not read from the terminal");
+                        }
+                    }
+                }
+                let line = pasted.pop_front().unwrap_or_default() + "\n";
+                Ok(Line::Text(line.into_bytes()))
+            }
             Self::Script {
                 reader, lines_read, ..
             } => {
@@ -95,6 +111,9 @@ impl Input {
                 let read = reader.read_until(b'\n', &mut line).await;
                 if read.context("could not read the input")? == 0 {
                     return Ok(Line::End);
+                }
+                if *lines_read == 0 && line.starts_with(BYTE_ORDER_MARK) {
+                    line.drain(..BYTE_ORDER_MARK.len());
                 }
                 *lines_read += 1;
                 Ok(Line::Text(line))
@@ -118,9 +137,15 @@ impl Input {
         })
     }
 
+    pub fn discard_paste(&mut self) {
+        if let Self::Terminal { pasted, .. } = self {
+            pasted.clear();
+        }
+    }
+
     /// Adds to the history of a terminal.
     pub fn remember(&mut self, entry: &str) {
-        if let Self::Terminal(editor) = self
+        if let Self::Terminal { editor, .. } = self
             && editor.add_history_entry(entry.trim()).is_ok()
             && let Some(path) = history_path()
         {

@@ -29,7 +29,7 @@ use input::Input;
 use output::{Format, Layout};
 pub use report::Report;
 use shell::{Ending, Shell};
-pub use split::{Kind, statements_of};
+pub use split::{Kind, Splitter};
 pub use table::is_number;
 pub use target::Target;
 
@@ -64,15 +64,20 @@ pub struct SqlArgs {
     csv: bool,
 
     /// Write each row as a line of JSON
-    #[arg(long, env = "SLIPHER_JSON", value_parser = BoolishValueParser::new(), conflicts_with = "csv")]
+    #[arg(long, env = "SLIPHER_JSON", value_parser = BoolishValueParser::new())]
     json: bool,
 
     /// Write each value on a line of its own
-    #[arg(short = 'x', long, env = "SLIPHER_EXPANDED", value_parser = BoolishValueParser::new(), conflicts_with_all = ["csv", "json"])]
+    #[arg(short = 'x', long, env = "SLIPHER_EXPANDED", value_parser = BoolishValueParser::new())]
     expanded: bool,
 }
 
 pub async fn run(args: SqlArgs) -> anyhow::Result<ExitCode> {
+    // Clap would also count a variable that turns its flag off.
+    anyhow::ensure!(
+        u8::from(args.csv) + u8::from(args.json) + u8::from(args.expanded) <= 1,
+        "give only one of --csv, --json and --expanded"
+    );
     let file = match &args.file {
         Some(path) if path.as_os_str() != "-" => {
             let name = path.display().to_string();

@@ -30,11 +30,11 @@ pub struct Layout {
 }
 
 impl Layout {
-    /// Writes a line that is no row. JSON is left with nothing else in it.
+    /// Writes a line that is no row. CSV and JSON are left with nothing else in them.
     pub fn remark(self, text: &str) -> io::Result<()> {
         match self.format {
-            Format::Aligned | Format::Csv => print(&(harmless(text) + "\n")),
-            Format::Json => writeln!(io::stderr(), "{}", harmless(text)),
+            Format::Aligned => print(&(harmless(text) + "\n")),
+            Format::Csv | Format::Json => writeln!(io::stderr(), "{}", harmless(text)),
         }
     }
 }
@@ -76,6 +76,8 @@ impl Printer {
             }
             // The library would quote it, and so make it an empty string.
             Format::Csv if cells == [None] => "\n".to_owned(),
+            // Bare, it would end a COPY's input.
+            Format::Csv if cells == [Some("\\.")] => "\"\\.\"\n".to_owned(),
             Format::Csv => csv_line(cells.iter().map(|cell| cell.unwrap_or("")))?,
             Format::Json => self.json_line(cells),
         };

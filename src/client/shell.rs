@@ -95,12 +95,12 @@ impl Shell {
                 return Ok(Ending::OutputClosed);
             }
             writeln!(io::stderr(), "{}{error:#}", self.input.place())?;
+            self.discard_typing();
             if self.connection.client().is_closed() {
                 return Ok(Ending::Disconnected);
             } else if !self.input.is_terminal() {
                 return Ok(Ending::ScriptFailed);
             }
-            self.discard_typing();
         }
     }
 
@@ -117,15 +117,11 @@ impl Shell {
     async fn handle(&mut self, line: Line) -> anyhow::Result<ControlFlow<()>> {
         match line {
             Line::Text(bytes) => {
-                let text = String::from_utf8(bytes).context("the input is not valid UTF-8")?;
-                // A paste brings many lines at once.
-                for line in text.trim_start_matches('\u{feff}').split_inclusive('\n') {
-                    if self.splitter.closer().is_some() || !line.trim_start().starts_with('\\') {
-                        self.sql_line(line).await?;
-                    } else if self.command(line).await?.is_break() {
-                        return Ok(ControlFlow::Break(()));
-                    }
+                let line = String::from_utf8(bytes).context("the input is not valid UTF-8")?;
+                if self.splitter.closer().is_none() && line.trim_start().starts_with('\\') {
+                    return self.command(&line).await;
                 }
+                self.sql_line(&line).await?;
             }
             Line::Interrupted => self.discard_typing(),
             Line::End => {
@@ -142,13 +138,13 @@ impl Shell {
     }
 
     async fn sql_line(&mut self, line: &str) -> anyhow::Result<()> {
-        let statements = self.splitter.push(line);
+        self.splitter.push(line);
         self.typed += line;
+        while let Some(statement) = self.splitter.next(self.connection.has_conforming_strings()) {
+            self.execute(&statement).await?;
+        }
         if self.splitter.is_empty() {
             self.input.remember(&std::mem::take(&mut self.typed));
-        }
-        for statement in statements {
-            self.execute(&statement).await?;
         }
         Ok(())
     }
@@ -178,6 +174,9 @@ impl Shell {
             ("?", "") => print(HELP)?,
             ("timing", "" | "on" | "off") => {
                 layout.remark(&switch("Timing", &mut self.timing, arguments))?
+            }
+            ("x", "" | "on") if layout.format != Format::Aligned => {
+                bail!("\\x needs the aligned format")
             }
             ("x", "" | "on" | "off") => {
                 let state = switch("Expanded display", &mut layout.is_expanded, arguments);
@@ -229,6 +228,7 @@ impl Shell {
 
     fn discard_typing(&mut self) {
         self.splitter = Splitter::default();
+        self.input.discard_paste();
         self.input.remember(&std::mem::take(&mut self.typed));
     }
 }

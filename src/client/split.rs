@@ -3,9 +3,11 @@
 //! Each line is tokenized once, unless it ends inside a string or a comment. That token is then
 //! tried again when a line comes that might close it.
 
-use sqlparser::dialect::RedshiftSqlDialect;
+use std::collections::VecDeque;
+
+use slipher_sql::token_dialect;
 use sqlparser::keywords::Keyword;
-use sqlparser::tokenizer::{Location, Token, Tokenizer};
+use sqlparser::tokenizer::{Location, Token, TokenWithSpan, Tokenizer};
 
 #[derive(Debug, PartialEq, Eq)]
 pub struct Statement {
@@ -25,81 +27,88 @@ pub enum Kind {
 
 #[derive(Default)]
 pub struct Splitter {
-    /// The tokens so far of the unfinished statement.
+    /// What has arrived. The first `taken_bytes` have gone into statements.
+    text: String,
+    taken_bytes: usize,
+    /// The first tokens of the rest, as they read under `conforming_strings`.
+    tokens: VecDeque<TokenWithSpan>,
+    conforming_strings: bool,
+    /// What would close the token that the rest begins with, until a line has that.
+    closer: Option<&'static str>,
+    unfinished: Unfinished,
+}
+
+#[derive(Default)]
+struct Unfinished {
     sql: String,
-    /// Text that starts with an unclosed token, and what would close it.
-    unclosed: Option<(String, &'static str)>,
     previous_keyword: Option<Keyword>,
     open_parentheses: i64,
     kind: Kind,
 }
 
 impl Splitter {
-    /// Takes a line with its line feed, and returns the statements that it completes.
-    pub fn push(&mut self, line: &str) -> Vec<Statement> {
-        let mut statements = Vec::new();
-        let (text, closer) = self.unclosed.take().unwrap_or_default();
-        let text = text + line;
-        if !line.contains(closer) {
-            self.unclosed = Some((text, closer));
-            return statements;
-        }
-        let mut rest = self.take_tokens(&text, &mut statements);
-        while let Some(stray) = rest.chars().next() {
-            if let Some(closer) = closer_of(rest) {
-                self.unclosed = Some((rest.to_owned(), closer));
-                break;
-            }
-            // No token starts here, which is for the server to complain of.
-            self.sql.push(stray);
-            rest = self.take_tokens(&rest[stray.len_utf8()..], &mut statements);
-        }
-        statements
+    /// Takes whole lines.
+    pub fn push(&mut self, lines: &str) {
+        self.text.drain(..std::mem::take(&mut self.taken_bytes));
+        self.text += lines;
+        self.closer.take_if(|closer| lines.contains(*closer));
     }
 
-    /// Ends the current statement, whether or not it is complete.
+    /// The next statement that is complete. One can change `standard_conforming_strings`, and so
+    /// where the next one ends.
+    pub fn next(&mut self, conforming_strings: bool) -> Option<Statement> {
+        if std::mem::replace(&mut self.conforming_strings, conforming_strings) != conforming_strings
+        {
+            self.tokens.clear();
+        }
+        while self.closer.is_none() {
+            let rest = &self.text[self.taken_bytes..];
+            let first = rest.chars().next()?;
+            if self.tokens.is_empty() {
+                self.tokens = tokens_of(rest, conforming_strings).into();
+            }
+            let Some(TokenWithSpan { token, span }) = self.tokens.pop_front() else {
+                self.closer = closer_of(rest);
+                if self.closer.is_none() {
+                    // No token starts here, which is for the server to complain of.
+                    self.unfinished.sql.push(first);
+                    self.taken_bytes += first.len_utf8();
+                }
+                continue;
+            };
+            let spelling = &rest[..bytes_between(rest, span.start, span.end)];
+            self.taken_bytes += spelling.len();
+            match token {
+                Token::Whitespace(_) | Token::SemiColon if self.unfinished.sql.is_empty() => {}
+                Token::Whitespace(_) => self.unfinished.sql += spelling,
+                Token::SemiColon => return std::mem::take(&mut self.unfinished).end_with(spelling),
+                Token::Word(word) => self.unfinished.take_token(spelling, Some(word.keyword)),
+                _ => self.unfinished.take_token(spelling, None),
+            }
+        }
+        None
+    }
+
+    /// What is left after the last complete statement.
     pub fn finish(&mut self) -> Option<Statement> {
-        let Self {
-            sql,
-            unclosed,
-            kind,
-            ..
-        } = std::mem::take(self);
-        let sql = sql + &unclosed.unwrap_or_default().0;
-        (!sql.is_empty()).then_some(Statement { sql, kind })
+        let last = std::mem::take(self);
+        last.unfinished.end_with(&last.text[last.taken_bytes..])
     }
 
     pub fn is_empty(&self) -> bool {
-        self.sql.is_empty() && self.unclosed.is_none()
+        self.unfinished.sql.is_empty() && self.taken_bytes == self.text.len()
     }
 
     /// What would close the string, name or comment that the last line ended in.
     pub fn closer(&self) -> Option<&'static str> {
-        self.unclosed.as_ref().map(|(_, closer)| *closer)
+        self.closer
     }
+}
 
-    /// Returns the text from the first token that cannot be read.
-    fn take_tokens<'a>(&mut self, mut text: &'a str, statements: &mut Vec<Statement>) -> &'a str {
-        let mut tokens = Vec::new();
-        let mut tokenizer = Tokenizer::new(&RedshiftSqlDialect {}, text).with_unescape(false);
-        // An error shows as text left over.
-        let _ = tokenizer.tokenize_with_location_into_buf(&mut tokens);
-        for token in tokens {
-            let (spelling, rest) =
-                text.split_at(bytes_between(text, token.span.start, token.span.end));
-            text = rest;
-            match token.token {
-                Token::Whitespace(_) | Token::SemiColon if self.sql.is_empty() => {}
-                Token::Whitespace(_) => self.sql += spelling,
-                Token::SemiColon => {
-                    self.sql += spelling;
-                    statements.extend(self.finish());
-                }
-                Token::Word(word) => self.take_token(spelling, Some(word.keyword)),
-                _ => self.take_token(spelling, None),
-            }
-        }
-        text
+impl Unfinished {
+    fn end_with(self, end: &str) -> Option<Statement> {
+        let (sql, kind) = (self.sql + end, self.kind);
+        (!sql.is_empty()).then_some(Statement { sql, kind })
     }
 
     fn take_token(&mut self, spelling: &str, keyword: Option<Keyword>) {
@@ -116,12 +125,12 @@ impl Splitter {
     }
 }
 
-pub fn statements_of(script: &str) -> Vec<Statement> {
-    let mut splitter = Splitter::default();
-    let lines = script.split_inclusive('\n');
-    let mut statements: Vec<_> = lines.flat_map(|line| splitter.push(line)).collect();
-    statements.extend(splitter.finish());
-    statements
+/// As far as the first that cannot be read.
+fn tokens_of(text: &str, conforming_strings: bool) -> Vec<TokenWithSpan> {
+    let (dialect, mut tokens) = (token_dialect(conforming_strings), Vec::new());
+    let mut tokenizer = Tokenizer::new(&dialect, text).with_unescape(false);
+    let _ = tokenizer.tokenize_with_location_into_buf(&mut tokens);
+    tokens
 }
 
 /// The tokenizer counts lines and characters. `text` begins at `at`.
@@ -151,9 +160,20 @@ fn closer_of(token: &str) -> Option<&'static str> {
 mod tests {
     use super::*;
 
+    fn statements_of(script: &str) -> Vec<Statement> {
+        let (mut splitter, mut statements) = (Splitter::default(), Vec::new());
+        for line in script.split_inclusive('\n') {
+            splitter.push(line);
+            statements.extend(std::iter::from_fn(|| splitter.next(false)));
+        }
+        statements.extend(splitter.finish());
+        statements
+    }
+
     #[test]
     fn only_a_bare_semicolon_ends_a_statement() {
-        let cases: [(&str, &[&str]); 8] = [
+        let cases: [(&str, &[&str]); 9] = [
+            ("/* x /* y */\n; z; */ a", &["a"]),
             ("a; b;;\r\n c", &["a;", "b;", "c"]),
             ("-- x;\n/* y;\n*/ a -- z;\n;\n-- end", &["a -- z;\n;"]),
             ("a 'é;\n;\n''';b;", &["a 'é;\n;\n''';", "b;"]),

@@ -1,7 +1,7 @@
 //! Reads along with tokio-postgres, for what it keeps to itself.
 //!
-//! Its simple queries give neither command tags, column types nor the transaction's status. A
-//! [`Tap`] sits on the socket and notes the latest of each.
+//! Its simple queries give neither command tags, column types, settings nor the transaction's status.
+//! A [`Tap`] sits on the socket and notes the latest of each.
 
 use std::io;
 use std::pin::Pin;
@@ -12,6 +12,7 @@ use tokio::sync::watch;
 
 /// A tag and a length.
 const HEADER_BYTES: usize = 5;
+const STRINGS_SETTING: &[u8] = b"standard_conforming_strings\0";
 
 #[derive(Default)]
 pub struct Seen {
@@ -19,6 +20,7 @@ pub struct Seen {
     pub process_id: i32,
     pub type_oids: Vec<u32>,
     pub command_tag: String,
+    pub conforming_strings: bool,
     /// `I`, `T` or `E`: idle, in a transaction, or in a failed one.
     pub status: u8,
 }
@@ -77,6 +79,9 @@ impl<R> Tap<R> {
             (b'C', [tag @ .., 0]) => {
                 self.seen
                     .send_modify(|seen| seen.command_tag = String::from_utf8_lossy(tag).into());
+            }
+            (b'S', setting) if let Some(value) = setting.strip_prefix(STRINGS_SETTING) => {
+                (self.seen).send_modify(|seen| seen.conforming_strings = value == b"on\0");
             }
             (b'Z', [status]) => self.seen.send_modify(|seen| seen.status = *status),
             _ => {}

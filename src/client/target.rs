@@ -57,6 +57,7 @@ impl Target {
         let mut config: Config = url
             .parse()
             .context("expected a URL such as postgres://user@host:5439/database")?;
+        refuse_unsupported(&config)?;
         let host = match (config.get_hosts(), config.get_hostaddrs()) {
             ([Host::Tcp(host)], []) if !host.is_empty() => host.clone(),
             ([] | [Host::Tcp(_)], []) => variable("PGHOST").unwrap_or("127.0.0.1".to_owned()),
@@ -86,10 +87,14 @@ impl Target {
         if config.get_application_name().is_none() {
             config.application_name(or_default("PGAPPNAME", "slipher sql"));
         }
-        if let (None, Some(password)) = (
-            config.get_password(),
-            variable("SLIPHER_PASSWORD").or(variable("PGPASSWORD")),
-        ) {
+        // Where a server runs, the first is its superuser's.
+        let mut names = ["SLIPHER_PASSWORD", "PGPASSWORD"];
+        if config.get_user() != Some("admin") {
+            names.reverse();
+        }
+        if let (None, Some(password)) =
+            (config.get_password(), names.into_iter().find_map(variable))
+        {
             config.password(password);
         }
         if let (None, Some(options)) = (config.get_options(), variable("PGOPTIONS")) {
@@ -126,6 +131,38 @@ impl Target {
     }
 }
 
+/// The library acts on these only for a socket that it opens itself.
+fn refuse_unsupported(config: &Config) -> anyhow::Result<()> {
+    let usual = Config::new();
+    let options = [
+        (
+            "keepalives_idle",
+            config.get_keepalives_idle() != usual.get_keepalives_idle(),
+        ),
+        (
+            "keepalives_interval",
+            config.get_keepalives_interval().is_some(),
+        ),
+        (
+            "keepalives_retries",
+            config.get_keepalives_retries().is_some(),
+        ),
+        ("tcp_user_timeout", config.get_tcp_user_timeout().is_some()),
+        (
+            "sslnegotiation=direct",
+            config.get_ssl_negotiation() != usual.get_ssl_negotiation(),
+        ),
+        (
+            "target_session_attrs=read-only",
+            config.get_target_session_attrs() == config::TargetSessionAttrs::ReadOnly,
+        ),
+    ];
+    match options.iter().find(|(_, is_given)| *is_given) {
+        Some((option, _)) => bail!("{option} is not supported"),
+        None => Ok(()),
+    }
+}
+
 /// Takes out of a URL the two keys that `tokio_postgres` does not know in full.
 fn take_ssl(url: &str, variable: Variables) -> anyhow::Result<(String, Ssl)> {
     let query_start = url.find('@').map_or(0, |at| at + 1);
@@ -152,13 +189,12 @@ fn take_ssl(url: &str, variable: Variables) -> anyhow::Result<(String, Ssl)> {
     let Ok(mode) = mode.map_or(Ok(SslMode::Prefer), |mode| SslMode::from_str(&mode, false)) else {
         bail!("sslmode must be disable, prefer, require, verify-ca or verify-full");
     };
-    Ok((
-        base.to_owned() + &pairs.join("&"),
-        Ssl {
-            mode,
-            root: root.map(Into::into),
-        },
-    ))
+    // As in libpq, the system's authorities vouch for nothing unless the name is checked.
+    let (mode, root) = match root.as_deref() {
+        Some("system") => (SslMode::VerifyFull, None),
+        _ => (mode, root.map(Into::into)),
+    };
+    Ok((base.to_owned() + &pairs.join("&"), Ssl { mode, root }))
 }
 
 #[cfg(test)]
@@ -181,6 +217,20 @@ mod tests {
                 expected
             );
         }
-        assert!(Target::parse("postgres://a,b").is_err());
+        for url in ["postgres://a,b", "postgres://?tcp_user_timeout=5"] {
+            assert!(Target::parse(url).is_err(), "{url}");
+        }
+    }
+
+    #[test]
+    fn the_superusers_password_gives_way_to_another_users() {
+        let variable = |name: &str| name.contains("PASSWORD").then(|| name.to_owned());
+        for (url, expected) in [
+            ("postgres://", "SLIPHER_PASSWORD"),
+            ("postgres://ann@", "PGPASSWORD"),
+        ] {
+            let target = Target::parse_with(url, &variable).unwrap();
+            assert_eq!(target.config.get_password(), Some(expected.as_bytes()));
+        }
     }
 }

@@ -4,6 +4,7 @@
 //! are queries of the system tables, so it can show nothing that this user could not select.
 
 mod guard;
+mod port;
 mod statements;
 mod visits;
 
@@ -75,10 +76,7 @@ impl Console {
         let routes = (routes.layer(DefaultBodyLimit::max(MAX_REQUEST_BYTES)))
             .layer(middleware::from_fn(guard::guard));
         let serving = async move {
-            tokio::select! {
-                Err(error) = axum::serve(listener, routes).into_future() => tracing::error!(%error, "the HTTP port failed"),
-                () = visits.keep_expiring() => {}
-            }
+            tokio::join!(port::serve(listener, routes), visits.keep_expiring());
         };
         Ok(Self {
             url: format!("http://{address}"),

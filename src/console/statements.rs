@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use tokio::sync::oneshot;
 
 use super::visits::{Line, Visit};
-use crate::client::{Kind, Output, is_number, statements_of};
+use crate::client::{Kind, Output, Splitter, is_number};
 
 /// Of all of a script's rows together. Those beyond are counted, and not kept.
 const MAX_KEPT_BYTES: usize = 32 << 20;
@@ -63,7 +63,11 @@ async fn attend(line: Arc<Line>, sql: String) -> Reply {
         let (_turn, mut reply) = (line.turn.lock().await, Reply::default());
         let mut room = MAX_KEPT_BYTES;
         line.is_cancelled.store(false, Ordering::Relaxed);
-        for statement in statements_of(&sql) {
+        let mut script = Splitter::default();
+        script.push(&sql);
+        while let Some(statement) =
+            (script.next(line.connection.has_conforming_strings())).or_else(|| script.finish())
+        {
             if line.is_cancelled.load(Ordering::Relaxed) {
                 reply
                     .error

@@ -52,6 +52,18 @@ impl Line {
         self.is_cancelled.store(true, Ordering::Relaxed);
         self.connection.cancel().await
     }
+
+    /// Puts off its user's SESSION TIMEOUT, but not the limit on an idle transaction.
+    fn keep_alive(self: Arc<Self>) {
+        tokio::spawn(async move {
+            if let Ok(_turn) = self.turn.try_lock()
+                && self.connection.transaction_mark().is_empty()
+            {
+                // If it has closed, the next request says so.
+                let _ = self.connection.client().batch_execute("").await;
+            }
+        });
+    }
 }
 
 #[derive(Deserialize)]
@@ -107,6 +119,9 @@ impl FromRequestParts<Arc<Visits>> for Visit {
         let (used, visit) = (token.and_then(|token| open.get_mut(&token)))
             .ok_or_else(|| unauthorized("The session has ended."))?;
         *used = Instant::now();
+        for line in [&visit.pages, &visit.editor] {
+            Arc::clone(line).keep_alive();
+        }
         Ok(visit.clone())
     }
 }

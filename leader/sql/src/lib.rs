@@ -34,7 +34,9 @@ pub use context::{
 };
 pub use derived::Derived;
 pub use leader_function::{Args, LeaderFunction};
-pub use parser::{Parsed, Source, parse, parse_name, parse_query, parse_script, parse_type};
+pub use parser::{
+    Parsed, Source, parse, parse_name, parse_query, parse_script, parse_type, token_dialect,
+};
 pub use recursion::{Recursion, RecursionId, Rounds};
 pub use resolve::table_names;
 pub use typing::{bind_arguments, check_function, duration_micros, instant_micros};

@@ -12,7 +12,7 @@ export async function call(name, body = {}) {
     body: JSON.stringify(body),
   });
   if (response.ok) return response.json();
-  if (response.status === 401 && token) leave();
+  if (response.status === 401 && token) askForLogin();
   if (response.status === 413) throw new Error("A script here has at most 2 MB. Run a longer one with `slipher sql -f`.");
   const refusal = await response.json().catch(() => ({}));
   throw new Error(refusal.error ?? response.statusText);
@@ -21,6 +21,12 @@ export async function call(name, body = {}) {
 export async function logIn(login) {
   const { token } = await call("login", login);
   sessionStorage.setItem(KEY, JSON.stringify({ token, user: login.user, database: login.database }));
+}
+
+// The editor's script stays, for when its user is back.
+function askForLogin() {
+  sessionStorage.removeItem(KEY);
+  location.reload();
 }
 
 export function leave() {

@@ -14,16 +14,21 @@ export async function cluster() {
     "SELECT * FROM stv_nodes ORDER BY node",
     "SELECT * FROM stv_slice_copies ORDER BY slice",
     "SELECT slice, node FROM stv_slices",
-    "SELECT slice, SUM(rows) AS rows FROM stv_tbl_perm GROUP BY slice",
+    // Every node has the rows of ALL and AUTO(ALL), and shows them under its first slice.
+    `SELECT CASE WHEN dist_style NOT IN (8, 10) THEN slice END AS slice, SUM(rows) AS rows FROM stv_tbl_perm
+      WHERE dist_style NOT IN (8, 10) OR slice = 0 GROUP BY 1`,
   );
   const serverOf = new Map(servers.map((it) => [it.slice, it.node]));
   const rowsOf = new Map(rows.map((it) => [it.slice, it.rows]));
-  const most = Math.max(...rowsOf.values());
+  const most = Math.max(...rows.filter((it) => it.slice !== null).map((it) => it.rows));
   const up = nodes.filter((node) => node.state !== "down").length;
   const [missing, unavailable] = [sum(copies, (it) => it.missing_copies), sum(copies, (it) => it.unavailable_files)];
   const [word, tone] =
     unavailable > 0 ? ["Rows unavailable", "bad"] : missing > 0 || up < nodes.length ? ["Degraded", "warn"] : ["Healthy", "good"];
-  const rowsMeter = ({ slice }) => slice !== null && meter(rowsOf.get(slice) / most, count(rowsOf.get(slice) ?? 0));
+  const rowsMeter = ({ slice }) => {
+    const text = count(rowsOf.get(slice) ?? 0);
+    return slice === null ? text : meter(rowsOf.get(slice) / most, text);
+  };
   return [
     el("h1", {}, "Cluster"),
     figures({

@@ -1,4 +1,4 @@
-import { call } from "./api.js";
+import { call, visit } from "./api.js";
 import { count, duration, el, faint, section, table } from "./dom.js";
 
 const SHOWN_ROWS = 1000;
@@ -57,9 +57,12 @@ async function run() {
   ));
 }
 
-text.value = sessionStorage.getItem("slipher-editor") ?? "";
-text.oninput = () => sessionStorage.setItem("slipher-editor", text.value);
+const scriptKey = () => `slipher-editor ${visit().user}`;
+text.oninput = () => sessionStorage.setItem(scriptKey(), text.value);
 text.onkeydown = (event) => void (event.key === "Enter" && (event.ctrlKey || event.metaKey) && run());
 
 // The same elements each time, so that a look at another page loses nothing.
-export const editor = () => [el("h1", {}, "Editor"), text, el("div.actions", {}, runButton, cancelButton, elapsed), output];
+export function editor() {
+  text.value ||= sessionStorage.getItem(scriptKey()) ?? "";
+  return [el("h1", {}, "Editor"), text, el("div.actions", {}, runButton, cancelButton, elapsed), output];
+}

@@ -1,10 +1,12 @@
 import { read } from "./api.js";
 import { badge, bytes, clip, count, el, faint, figures, link, meter, section, spark, sum, table } from "./dom.js";
 
-const INFO = `SELECT table_id, "schema" || '.' || "table" AS name, diststyle, sortkey1, unsorted, tbl_rows, skew_rows,
+const INFO = `SELECT table_id, "schema" AS schema_name, "table" AS table_name,
+  "schema" || '.' || "table" AS name, diststyle, sortkey1, unsorted, tbl_rows, skew_rows,
   estimated_visible_rows FROM svv_table_info`;
 const ADVICE = `SELECT table_id, ddl, reason FROM svv_alter_table_recommendations WHERE "database" = current_database()`;
 
+const keyOf = (it) => JSON.stringify([it.schema_name, it.table_name]);
 const isEverywhere = (info) => /^(ALL|AUTO\(ALL\))$/.test(info.diststyle);
 // A few rows are uneven by chance.
 const isSkewed = (info, rows) => !isEverywhere(info) && Math.max(...rows) > 2 * Math.min(...rows) + 200;
@@ -20,10 +22,10 @@ export async function tables() {
   const [infos, shares, sizes, suggestions] = await read(
     `${INFO} ORDER BY tbl_rows DESC, name`,
     "SELECT id, rows FROM stv_tbl_perm ORDER BY id, slice",
-    "SELECT schema_name || '.' || table_name AS name, SUM(stored_bytes) AS bytes FROM sys_column_storage GROUP BY 1",
+    "SELECT schema_name, table_name, SUM(stored_bytes) AS bytes FROM sys_column_storage GROUP BY 1, 2",
     ADVICE,
   );
-  const [sharesOf, sizeOf] = [Map.groupBy(shares, (it) => it.id), new Map(sizes.map((it) => [it.name, it.bytes]))];
+  const [sharesOf, sizeOf] = [Map.groupBy(shares, (it) => it.id), new Map(sizes.map((it) => [keyOf(it), it.bytes]))];
   const rowsOf = (info) => sharesOf.get(info.table_id)?.map((it) => it.rows) ?? [];
   const spread = (it) => (isEverywhere(it) ? faint("on every node") : spark(rowsOf(it), isSkewed(it, rowsOf(it)) ? "warn" : ""));
   return [
@@ -36,7 +38,7 @@ export async function tables() {
       ["Sort key", (it) => clip(it.sortkey1)],
       ["Unsorted", unsorted, "number"],
       ["Rows", (it) => count(it.estimated_visible_rows), "number"],
-      ["Size", (it) => bytes(sizeOf.get(it.name) ?? 0), "number"],
+      ["Size", (it) => bytes(sizeOf.get(keyOf(it)) ?? 0), "number"],
     ], "No table that you may read has rows.")),
     advice(suggestions),
   ];

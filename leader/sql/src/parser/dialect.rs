@@ -21,6 +21,14 @@ pub(super) struct Redshift {
     pub(super) conforming_strings: Cell<bool>,
 }
 
+/// For a client, which must end strings and comments where the server does.
+pub fn token_dialect(conforming_strings: bool) -> impl Dialect {
+    Redshift {
+        conforming_strings: conforming_strings.into(),
+        ..Redshift::default()
+    }
+}
+
 impl Redshift {
     pub(super) fn allow_work_for(&self, tokens: usize) {
         self.operands_left.set(20_000 + 8 * tokens);

@@ -44,6 +44,7 @@ use sqlparser::ast::{Expr, Query};
 use sqlparser::tokenizer::Token;
 
 use self::dialect::Redshift;
+pub use self::dialect::token_dialect;
 pub(crate) use self::partiql::UNPIVOT;
 use self::reader::Reader;
 use self::source::Offsets;
