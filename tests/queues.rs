@@ -128,6 +128,27 @@ async fn a_query_that_only_seemed_short_moves_to_its_queue() {
 }
 
 #[tokio::test]
+async fn steady_readers_do_not_keep_the_fast_lane() {
+    let (cluster, [viewer, ..]) = with_numbers(Cluster::start(ONE).await).await;
+    let mut readers = Vec::new();
+    for _ in 0..8 {
+        let reader = cluster.session().await;
+        let declare = "BEGIN; DECLARE c CURSOR FOR
+            SELECT a.n FROM numbers a JOIN numbers b ON a.n / 20000 = b.n / 20000";
+        reader.run(declare).await;
+        reader.run("FETCH 1 FROM c").await;
+        readers.push(reader);
+    }
+    let reading = futures::future::join_all(readers.iter().map(async |reader| {
+        while !reader.rows("FETCH 8192 FROM c").await.is_empty() {}
+    }));
+    tokio::select! {
+        most = viewer.row("SELECT MAX(n) FROM numbers") => assert_eq!(most, "19999"),
+        _ = reading => panic!("the short query waited for 400 million rows"),
+    }
+}
+
+#[tokio::test]
 async fn timeouts_end_statements_and_idle_transactions() {
     let queues = r#"[{"query_group": ["brief"], "max_execution_time": 300}, {}]"#;
     let (_cluster, [session, idler, _]) =

@@ -27,10 +27,8 @@ use super::results::{Answer, Question, RESULT_CACHE};
 use super::{Command, text_column};
 use crate::cluster::{Execution, StdinFeeds, runs_on_nodes};
 use crate::plan::{Plan, Planner, Purpose};
-use crate::workload::check_signals;
+use crate::workload::{MAX_SHORT_TIME, check_signals};
 
-/// The fast lane is for queries that are not large, and that have their first rows this soon.
-const MAX_SHORT_TIME: Duration = Duration::from_secs(2);
 /// The nodes are told to pause when the client has not taken a batch for this long.
 const PAUSE_AFTER: Duration = Duration::from_millis(20);
 /// Where another node could take over, a result is held back until it has this size or this age, so

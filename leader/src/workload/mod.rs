@@ -18,6 +18,7 @@ pub use self::config::WlmConfig;
 use self::history::History;
 pub use self::history::{Entry, Status, recorded_text};
 pub use self::job::{Job, Recording};
+pub use self::queues::MAX_SHORT_TIME;
 use self::queues::Queues;
 pub use self::sessions::{Attendee, Presence, Sessions, check_signals, signal_of};
 

@@ -22,6 +22,9 @@ const MAINTENANCE_MEMORY_PERCENT: u32 = 50;
 const LARGE_AT_ONCE: usize = 2;
 /// and another when one has ended or has run for this long. Thus a long one holds nobody back.
 const HEAD_START: Duration = Duration::from_secs(1);
+/// The fast lane is for queries that have their first rows this soon. One that is still being read
+/// by then goes on without its slot.
+pub const MAX_SHORT_TIME: Duration = Duration::from_secs(2);
 
 pub struct Queue {
     pub class: u32,
@@ -32,30 +35,40 @@ pub struct Queue {
 
 /// Dropping it lets others in.
 pub struct Permit {
-    _slots: OwnedSemaphorePermit,
-    _head_start: Option<AbortOnDropHandle<()>>,
+    _slots: Held,
+    _head_start: Option<Held>,
 }
 
-async fn take(from: &Arc<Semaphore>, count: u32) -> Result<OwnedSemaphorePermit> {
+enum Held {
+    UntilDropped { _permit: OwnedSemaphorePermit },
+    OrUntilLate { _timer: AbortOnDropHandle<()> },
+}
+
+async fn take(from: &Arc<Semaphore>, count: u32, limit: Option<Duration>) -> Result<Held> {
     let permit = Arc::clone(from).acquire_many_owned(count).await;
-    permit.map_err(SqlError::internal)
+    let permit = permit.map_err(SqlError::internal)?;
+    let Some(limit) = limit else {
+        return Ok(Held::UntilDropped { _permit: permit });
+    };
+    let timer = tokio::spawn(async move {
+        tokio::time::sleep(limit).await;
+        drop(permit);
+    });
+    let _timer = AbortOnDropHandle::new(timer);
+    Ok(Held::OrUntilLate { _timer })
 }
 
 impl Queue {
     /// A large statement takes no slot until it can begin, so that small ones pass it.
     pub async fn enter(&self, slots: u32, is_large: bool) -> Result<Permit> {
         let head_start = match is_large && self.config.is_paced {
-            true => Some(take(&self.head_starts, 1).await?),
+            true => Some(take(&self.head_starts, 1, Some(HEAD_START)).await?),
             false => None,
         };
+        let limit = (self.class == FAST_LANE_CLASS).then_some(MAX_SHORT_TIME);
         Ok(Permit {
-            _slots: take(&self.slots, slots).await?,
-            _head_start: head_start.map(|permit| {
-                AbortOnDropHandle::new(tokio::spawn(async move {
-                    tokio::time::sleep(HEAD_START).await;
-                    drop(permit);
-                }))
-            }),
+            _slots: take(&self.slots, slots, limit).await?,
+            _head_start: head_start,
         })
     }
 }
