@@ -1,5 +1,7 @@
 //! The session as the wire protocol drives it.
 
+use std::future::poll_fn;
+use std::pin::pin;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -15,12 +17,24 @@ use super::settings::{IDLE_TIMEOUT, STATEMENT_TIMEOUT};
 use super::transaction::Block;
 use super::{Session, record};
 
+/// Parsing and planning never pause, and for so much text they would hold up logins and heartbeats.
+const LONG_SQL_BYTES: usize = 16 << 10;
+
+fn aside_if_long<T>(sql: &str, work: impl FnOnce() -> T) -> T {
+    match sql.len() > LONG_SQL_BYTES {
+        true => tokio::task::block_in_place(work),
+        false => work(),
+    }
+}
+
 #[async_trait]
 impl slipher_protocol::Session for Session {
     type Statement = Parsed;
 
     fn parse(&mut self, sql: &str) -> Result<Vec<Parsed>> {
-        slipher_sql::parse_script(sql, self.settings.lexicon())
+        aside_if_long(sql, || {
+            slipher_sql::parse_script(sql, self.settings.lexicon())
+        })
     }
 
     async fn describe(
@@ -31,7 +45,9 @@ impl slipher_protocol::Session for Session {
         if self.block == Block::Failed {
             self.admit(&parsed.statement)?;
         }
-        let description = self.description(&parsed.statement, declared);
+        let description = aside_if_long(parsed.source.text(), || {
+            self.description(&parsed.statement, declared)
+        });
         description.map_err(|error| parsed.source.locate(error))
     }
 
@@ -41,7 +57,9 @@ impl slipher_protocol::Session for Session {
         arguments: Vec<(SqlType, ScalarValue)>,
     ) -> Result<Response> {
         self.text = record::text_of(parsed);
-        let outcome = self.run(&parsed.statement, &arguments).await;
+        let mut running = pin!(self.run(&parsed.statement, &arguments));
+        let text = parsed.source.text();
+        let outcome = poll_fn(|waker| aside_if_long(text, || running.as_mut().poll(waker))).await;
         outcome.map_err(|error| parsed.source.locate(error))
     }
 
