@@ -90,6 +90,8 @@ async fn sorts_groups_and_writes_spill() {
     );
     let sql = "SELECT LTRIM(note, '0') FROM t ORDER BY note LIMIT 1 OFFSET 110000";
     assert_eq!(spilled(&session, "Sort", sql).await, "110000");
+    let sql = "SELECT LTRIM(note, '0') FROM t ORDER BY note LIMIT 1 OFFSET 70000";
+    assert_eq!(spilled(&session, "Sort", sql).await, "70000");
 
     let sql = "SELECT COUNT(*), SUM(n) FROM (SELECT note, MAX(n) AS n FROM t GROUP BY note)";
     let expected = format!("{ROWS}|{}", ROWS * (ROWS - 1) / 2);

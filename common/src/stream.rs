@@ -1,7 +1,10 @@
 //! A plan node made from a function, for operators that are no more than a stream.
 
 use std::fmt;
+use std::pin::pin;
 use std::sync::Arc;
+use std::task::Poll;
+use std::time::{Duration, Instant};
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
@@ -15,7 +18,7 @@ use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties};
 use datafusion::prelude::SessionConfig;
 use futures::stream::{self, BoxStream};
-use futures::{StreamExt, TryStreamExt};
+use futures::{Stream, StreamExt, TryStreamExt};
 
 pub type Batches = BoxStream<'static, Result<RecordBatch>>;
 
@@ -33,6 +36,21 @@ pub fn task_context(config: SessionConfig, runtime: Arc<RuntimeEnv>) -> Arc<Task
         Default::default(),
         runtime,
     ))
+}
+
+/// `items`, with a pause once they have been read for a while without one. A cancel can land only
+/// on a pause, and other queries get the thread only then.
+pub fn taking_turns<S: Stream + Unpin>(mut items: S) -> impl Stream<Item = S::Item> {
+    const TURN: Duration = Duration::from_millis(10);
+    let mut turn_start: Option<Instant> = None;
+    stream::poll_fn(move |waker| {
+        let next = match turn_start.get_or_insert_with(Instant::now).elapsed() > TURN {
+            true if pin!(tokio::task::yield_now()).poll(waker).is_pending() => Poll::Pending,
+            _ => items.poll_next_unpin(waker),
+        };
+        turn_start.take_if(|_| next.is_pending());
+        next
+    })
 }
 
 /// The properties of rows in no known order.

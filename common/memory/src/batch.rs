@@ -7,9 +7,6 @@ use arrow::datatypes::{DataType, SchemaRef};
 use datafusion::common::Result;
 use datafusion::common::scalar::copy_array_data;
 use datafusion::common::utils::memory::get_record_batch_memory_size;
-use futures::{StreamExt, TryStreamExt, stream};
-
-use slipher_common::stream::Batches;
 
 /// Roughly what an array takes beyond its buffers, which matters when batches are tiny.
 const ARRAY_OVERHEAD_BYTES: usize = 256;
@@ -55,16 +52,6 @@ pub fn compact(batch: &RecordBatch) -> Result<RecordBatch> {
         }
     });
     batch_of(batch.schema(), columns.collect(), batch.num_rows())
-}
-
-/// `batches` as compact ones of at most `max_rows`.
-pub fn compact_stream(batches: Batches, max_rows: usize) -> Batches {
-    let pieces = batches.map_ok(move |batch| {
-        let rows = batch.num_rows();
-        let piece = move |first| compact(&batch.slice(first, max_rows.min(rows - first)));
-        stream::iter((0..rows).step_by(max_rows).map(piece))
-    });
-    pieces.try_flatten().boxed()
 }
 
 /// A batch that may have no columns.

@@ -9,14 +9,16 @@ mod batch;
 mod budget;
 mod fanout;
 mod join;
+mod sort;
 mod spill;
 mod store;
 mod workspace;
 
 pub use self::aggregate::{aggregate_repeats, can_aggregate_repeats};
-pub use self::batch::{compact, compact_stream, value_bytes, without_unused_strings};
+pub use self::batch::{compact, value_bytes, without_unused_strings};
 pub use self::budget::{Budget, Share};
 pub use self::fanout::Fanout;
 pub use self::join::BoundedJoin;
+pub use self::sort::bounded_sort;
 pub use self::store::{Store, Stored};
 pub use self::workspace::{Holder, Usage};

@@ -5,7 +5,8 @@ use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, LazyLock};
 
 use datafusion::common::config::ConfigNonZeroUsize;
-use datafusion::common::{DataFusionError, Result, human_readable_size};
+use datafusion::common::{DataFusionError, Result, human_readable_size, internal_datafusion_err};
+use datafusion::execution::TaskContext;
 use datafusion::execution::disk_manager::DiskManager;
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryPool, MemoryReservation};
 use datafusion::execution::runtime_env::RuntimeEnv;
@@ -79,7 +80,6 @@ impl Share {
             },
             held: AtomicUsize::new(0),
             batch_bytes: AtomicUsize::new(0),
-            most_spillable: AtomicUsize::new(0),
             usage,
         };
         Ok(Arc::new(RuntimeEnv {
@@ -92,15 +92,17 @@ impl Share {
     /// Makes this the share of the operators that run under `config`.
     pub fn apply_to(self, mut config: SessionConfig) -> SessionConfig {
         let options = &mut config.options_mut().execution;
-        options.sort_spill_reservation_bytes = self.budget.floor_bytes();
-        // A sort that joins its batches asks for more memory when it can no longer spill.
-        options.sort_in_place_threshold_bytes = 0;
         // A shuffle's reader waits on the oldest open spill file, even for a batch that another
         // sender has put in a newer one, and then they deadlock. So each batch closes its file.
         if let Ok(one_batch) = ConfigNonZeroUsize::try_new(1) {
             options.max_spill_file_size_bytes = one_batch;
         }
         config.with_extension(Arc::new(self))
+    }
+
+    pub fn of(context: &TaskContext) -> Result<Arc<Self>> {
+        let share = context.session_config().get_extension();
+        share.ok_or_else(|| internal_datafusion_err!("the task has no memory"))
     }
 }
 
@@ -112,8 +114,6 @@ struct Workspace {
     held: AtomicUsize,
     /// The largest request of a reservation that held nothing: about one batch of the operator's.
     batch_bytes: AtomicUsize,
-    /// The most that one reservation which can spill has had.
-    most_spillable: AtomicUsize,
     usage: Arc<Usage>,
 }
 
@@ -125,8 +125,6 @@ impl Workspace {
         match consumer.name().split('[').next().unwrap_or_default() {
             // It holds a batch or two of each input, and they exist already.
             "SortPreservingMergeExec" => usize::MAX,
-            // It counts the rows of its sort again, once they can no longer spill.
-            "ExternalSorterMerge" => batches + 2 * self.most_spillable.load(Relaxed),
             name if name.ends_with("AggregateStream") && consumer.can_spill() => batches,
             _ => floor,
         }
@@ -180,9 +178,6 @@ impl MemoryPool for Workspace {
             false => bytes <= free,
         };
         if self.take(bytes, !can_spill, |free| is_least || is_fair(free)) {
-            if can_spill {
-                self.most_spillable.fetch_max(size + bytes, Relaxed);
-            }
             return Ok(());
         }
         Err(DataFusionError::ResourcesExhausted(format!(

@@ -6,12 +6,11 @@ use std::sync::{Arc, OnceLock};
 
 use arrow::datatypes::SchemaRef;
 use datafusion::common::tree_node::{TreeNodeIterator, TreeNodeRecursion};
-use datafusion::common::{Result, internal_datafusion_err, internal_err};
+use datafusion::common::{Result, internal_err};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties};
-use futures::StreamExt;
 use serde::{Deserialize, Serialize};
 use slipher_common::ids::{QueryId, SliceId};
 use slipher_common::load::LoadSpec;
@@ -23,7 +22,7 @@ use slipher_common::types::SqlType;
 use slipher_common::unload::UnloadSpec;
 use slipher_common::unnest::Iteration;
 use slipher_functions::window::Calls;
-use slipher_memory::{BoundedJoin, Holder, Share, aggregate_repeats, compact_stream};
+use slipher_memory::{BoundedJoin, Holder, Share, aggregate_repeats, bounded_sort};
 
 use crate::profile::{self, Profiler};
 use crate::window;
@@ -95,9 +94,8 @@ pub enum Spec {
     Join(Workspace),
     /// Does the work of its input, a partial aggregate, in a way that suits few groups.
     FewGroups,
-    /// Passes on its input in batches that pin little more memory than they use. A sort would
-    /// count a buffer again for each batch that shares it.
-    Compact,
+    /// Does the work of its input, a sort, in whatever memory it gets.
+    Sort,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -109,12 +107,9 @@ pub struct Workspace {
 
 impl Workspace {
     fn enter(self, partition: usize, context: &TaskContext) -> Result<Arc<TaskContext>> {
-        let config = context.session_config();
-        let share = (config.get_extension::<Share>())
-            .ok_or_else(|| internal_datafusion_err!("the task has no memory"))?;
         let usage = Profiler::of(context)?.usage_of(self.step);
-        let runtime = share.workspace(self.holder, partition, usage)?;
-        Ok(task_context(config.clone(), runtime))
+        let runtime = Share::of(context)?.workspace(self.holder, partition, usage)?;
+        Ok(task_context(context.session_config().clone(), runtime))
     }
 }
 
@@ -204,7 +199,7 @@ impl ExecutionPlan for SpecExec {
             Spec::Workspace(_) => "Workspace",
             Spec::Join(_) => "Join",
             Spec::FewGroups => "FewGroups",
-            Spec::Compact => "Compact",
+            Spec::Sort => "Sort",
         }
     }
 
@@ -261,13 +256,7 @@ impl ExecutionPlan for SpecExec {
             (Spec::FewGroups, Some(input)) => {
                 Ok(adapt(aggregate_repeats(input, partition, context)?))
             }
-            (Spec::Compact, Some(input)) => {
-                let rows = context.session_config().batch_size();
-                Ok(adapt(compact_stream(
-                    input.execute(partition, context)?.boxed(),
-                    rows,
-                )))
-            }
+            (Spec::Sort, Some(input)) => Ok(adapt(bounded_sort(input, partition, context)?)),
             _ => internal_err!("{} runs only on a compute node", self.name()),
         }
     }

@@ -15,6 +15,7 @@ use slipher_common::SqlError;
 use slipher_common::ids::KeyFilterId;
 use slipher_common::load::LoadReport;
 use slipher_common::spec::metric;
+use slipher_common::stream::taking_turns;
 use slipher_memory::Usage;
 use slipher_proto::{KeyRange, Profile};
 
@@ -106,7 +107,8 @@ pub(crate) fn meter(
 ) -> Result<SendableRecordBatchStream> {
     let profiler = Profiler::of(&context)?;
     let operator = Arc::clone(input);
-    let mut batches = input.execute(partition, context)?;
+    // A step can make any number of batches from one, with no scan to pause between them.
+    let mut batches = taking_turns(input.execute(partition, context)?);
     let mut started = None;
     let metered = futures::stream::poll_fn(move |waker| {
         let started = *started.get_or_insert_with(Instant::now);

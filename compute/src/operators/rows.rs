@@ -8,7 +8,7 @@ use arrow::datatypes::SchemaRef;
 use datafusion::common::Result;
 use datafusion::physical_plan::ExecutionPlan;
 use futures::{StreamExt, stream};
-use slipher_common::stream::{StreamExec, unordered};
+use slipher_common::stream::{StreamExec, taking_turns, unordered};
 
 const BATCH_ROWS: usize = 8192;
 
@@ -30,20 +30,14 @@ pub fn series(start: i64, stop: i64, step: i64, schema: SchemaRef) -> Arc<dyn Ex
             (!array.is_empty()).then_some(array)
         });
         let schema = Arc::clone(&schema);
-        let batches = stream::iter(arrays).then(move |array| {
-            let schema = Arc::clone(&schema);
-            async move {
-                // Nothing else here ever waits, and a cancel can only land on a wait.
-                tokio::task::consume_budget().await;
-                let columns = (schema.fields().iter())
-                    .map(|field| cast(&array, field.data_type()))
-                    .collect::<Result<_, _>>()?;
-                let options = RecordBatchOptions::new().with_row_count(Some(array.len()));
-                Ok(RecordBatch::try_new_with_options(
-                    schema, columns, &options,
-                )?)
-            }
+        let batches = stream::iter(arrays).map(move |array| {
+            let columns = (schema.fields().iter())
+                .map(|field| cast(&array, field.data_type()))
+                .collect::<Result<_, _>>()?;
+            let options = RecordBatchOptions::new().with_row_count(Some(array.len()));
+            let batch = RecordBatch::try_new_with_options(Arc::clone(&schema), columns, &options);
+            Ok(batch?)
         });
-        Ok(batches.boxed())
+        Ok(taking_turns(batches).boxed())
     })
 }

@@ -242,7 +242,7 @@ impl Operators for NodeOperators {
             spec @ (Spec::Window(_) | Spec::Opaque | Spec::Join(_) | Spec::FewGroups) => {
                 Arc::new(SpecExec::over(input()?, spec, schema).with_exprs(exprs))
             }
-            spec @ (Spec::Meter { .. } | Spec::Workspace(_) | Spec::Compact) => {
+            spec @ (Spec::Meter { .. } | Spec::Workspace(_) | Spec::Sort) => {
                 Arc::new(SpecExec::passing_on(input()?, spec))
             }
         })

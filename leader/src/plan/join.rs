@@ -5,7 +5,6 @@ use std::sync::Arc;
 use arrow::datatypes::Schema;
 use datafusion::common::{DFSchema, NullEquality, Result, internal_err};
 use datafusion::logical_expr::{Expr, Join, JoinType, LogicalPlan, Projection};
-use datafusion::physical_plan::coop::CooperativeExec;
 use datafusion::physical_plan::joins::utils::JoinFilter;
 use datafusion::physical_plan::joins::{HashJoinExecBuilder, NestedLoopJoinExec, PartitionMode};
 use slipher_common::ids::KeyFilterId;
@@ -19,10 +18,6 @@ use super::location::hashed_column;
 use super::scan::is_replicated;
 use super::strategy::{self, Side, Strategy, tracks_build, tracks_probe};
 use super::{Exec, Host, Label, Location, Placed, Planner, Request};
-
-/// Each takes one of the 128 units of a task's turn before it polls its input. With that many above
-/// one another, no turn would ever reach a scan.
-const MAX_PAUSES: usize = 64;
 
 /// A join with its key split by side.
 struct Shape<'a> {
@@ -203,11 +198,6 @@ impl Planner<'_> {
             Holder::Node
         };
         placed = placed.then(|exec| self.bounded_join(holder, exec))?;
-        // One probe batch can yield any number of batches, with no scan to pause between them.
-        if self.pauses < MAX_PAUSES {
-            self.pauses += 1;
-            placed = placed.then(|exec| Ok(Arc::new(CooperativeExec::new(exec))))?;
-        }
         Ok(self.step(placed, plan, 2, Label::join(join, &strategy)))
     }
 

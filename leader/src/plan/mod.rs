@@ -97,8 +97,6 @@ pub struct Planner<'a> {
     context: PhysicalPlanningContext,
     stages: u32,
     key_filters: u32,
-    /// How many joins give up their thread between batches.
-    pauses: usize,
     /// Whether the query calls a function that only the leader can run.
     needs_leader: bool,
     recursions: HashMap<Held, recursion::Saved>,
@@ -197,7 +195,6 @@ impl<'a> Planner<'a> {
             context: PhysicalPlanningContext::default(),
             stages: 0,
             key_filters: 0,
-            pauses: 0,
             needs_leader: false,
             recursions: HashMap::new(),
             holds: Vec::new(),

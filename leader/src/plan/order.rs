@@ -22,9 +22,6 @@ use super::{Exec, Label, Location, Placed, Planner, Request};
 /// The leader sorts a merged result of up to this many rows itself.
 const LEADER_SORT_ROWS: f64 = 20_000.0;
 
-/// A sort that keeps only its first rows cannot spill, so it is for no more than this many.
-const MAX_TOP_ROWS: usize = 100_000;
-
 /// A sort key of the columns of `rows` at `positions`, each ascending with its NULLs last.
 pub fn ascending(rows: &LogicalPlan, positions: impl Iterator<Item = usize>) -> Vec<SortExpr> {
     positions
@@ -34,19 +31,15 @@ pub fn ascending(rows: &LogicalPlan, positions: impl Iterator<Item = usize>) -> 
 
 impl Planner<'_> {
     fn sort_each_partition(&self, exec: Exec, ordering: LexOrdering, fetch: Option<usize>) -> Exec {
-        let sort = |rows| SortExec::new(ordering, rows).with_preserve_partitioning(true);
-        let compact = |rows| -> Exec { Arc::new(SpecExec::passing_on(rows, Spec::Compact)) };
-        match fetch {
-            Some(..=MAX_TOP_ROWS) => self.with_workspace(sort(exec).with_fetch(fetch)),
-            _ => self.with_workspace(sort(compact(exec))),
-        }
+        let sort = SortExec::new(ordering, exec).with_preserve_partitioning(true);
+        let sort = Arc::new(sort.with_fetch(fetch));
+        self.with_workspace(SpecExec::passing_on(sort, Spec::Sort))
     }
 
     /// One sorted partition of at most `fetch` rows.
     fn merge(&self, exec: Exec, ordering: &LexOrdering, fetch: Option<usize>) -> Exec {
-        match (exec.output_partitioning().partition_count(), fetch) {
-            (1, None | Some(..=MAX_TOP_ROWS)) => exec,
-            (1, _) => Arc::new(GlobalLimitExec::new(exec, 0, fetch)),
+        match exec.output_partitioning().partition_count() {
+            1 => exec,
             _ => self.with_workspace(
                 SortPreservingMergeExec::new(ordering.clone(), exec).with_fetch(fetch),
             ),
