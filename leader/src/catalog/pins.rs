@@ -103,14 +103,17 @@ impl Pins {
             )
         };
         let moves = self.keep_followable(moves, &snapshots);
-        let mut seen = HashSet::new();
-        (snapshots.iter())
-            .flat_map(|snapshot| snapshot.tables.values())
-            .filter(|table| seen.insert(Arc::as_ptr(table)))
-            .flat_map(|table| table.files())
-            .chain(moves.iter().flat_map(|moves| moves.files()))
-            .chain(written)
-            .collect()
+        let mut needed = HashSet::from_iter(written);
+        needed.extend(moves.iter().flat_map(|moves| moves.files()));
+        let mut later_versions = HashMap::new();
+        for (id, table) in snapshots.iter().rev().flat_map(|it| &it.tables) {
+            match later_versions.insert(id, table) {
+                None => needed.extend(table.files()),
+                Some(later) if Arc::ptr_eq(later, table) => {}
+                Some(later) => needed.extend(table.files_beside(later)),
+            }
+        }
+        needed
     }
 
     /// Returns those of `all` that lead on from a segment of one of `snapshots`, of which the last

@@ -128,6 +128,16 @@ impl Table {
             .flat_map(Segment::files)
     }
 
+    /// As [`Self::files`], but without the part of its history that a `later` version still has.
+    pub fn files_beside(&self, later: &Self) -> impl Iterator<Item = FileId> {
+        let kept_since = (later.history.retired.front()).map_or(i64::MAX, |old| old.until_micros);
+        let retired = self.history.retired.iter();
+        let forgotten = retired.take_while(move |old| old.until_micros < kept_since);
+        (self.segments.values())
+            .chain(forgotten.map(|old| &old.segment))
+            .flat_map(Segment::files)
+    }
+
     /// Whether every node holds every row.
     pub fn is_replicated(&self) -> bool {
         match self.definition.distribution {

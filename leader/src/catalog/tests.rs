@@ -128,3 +128,29 @@ async fn a_file_is_garbage_only_when_nothing_can_need_it() {
     drop(reader);
     assert_eq!(garbage(), [loaded, abandoned]);
 }
+
+#[tokio::test]
+async fn a_reader_keeps_the_history_that_later_versions_forget() {
+    let dir = tempfile::tempdir().unwrap();
+    let (catalog, table) = with_table(dir.path()).await;
+    let (files, mut times) = ([1, 2, 3].map(|query| file(1, query)), Vec::new());
+    for file in files {
+        catalog.commit(vec![append(table, file)]).await.unwrap();
+        catalog.commit(vec![Change::Clear(table)]).await.unwrap();
+        times.push(catalog.latest().committed_micros);
+    }
+    let mut readers = Vec::new();
+    for horizon_micros in times {
+        readers.push(catalog.latest());
+        let forget = Change::Forget {
+            table,
+            horizon_micros,
+        };
+        catalog.commit(vec![forget]).await.unwrap();
+    }
+    for (ended, reader) in readers.into_iter().enumerate() {
+        assert_eq!(catalog.garbage_among(files.to_vec()), files[..ended]);
+        drop(reader);
+    }
+    assert_eq!(catalog.garbage_among(files.to_vec()), files);
+}

@@ -7,7 +7,7 @@
 
 use std::collections::HashSet;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures::future::join_all;
 use futures::{StreamExt, stream};
@@ -26,6 +26,10 @@ use super::roster::{Live, Roster};
 const SHORTEST_PAUSE: Duration = Duration::from_millis(500);
 const LONGEST_PAUSE: Duration = Duration::from_secs(120);
 const LONGEST_PAUSE_WITH_WORK_LEFT: Duration = Duration::from_secs(5);
+/// A round looks at every file. So that this takes little of the leader however many there are,
+/// garbage waits this many times as long as the last round took, up to a limit.
+const REST_PER_WORK: u32 = 50;
+const LONGEST_REST: Duration = Duration::from_secs(10);
 
 impl Cluster {
     /// Never returns.
@@ -34,19 +38,25 @@ impl Cluster {
         loop {
             tokio::time::sleep(SHORTEST_PAUSE).await;
             changed.mark_unchanged();
+            let start = Instant::now();
             let is_done = self.repair().await.unwrap_or_else(|error| {
                 tracing::warn!(%error, "could not finish a round of repairs");
                 false
             });
-            let longest = if is_done {
-                LONGEST_PAUSE
-            } else {
-                LONGEST_PAUSE_WITH_WORK_LEFT
+            let (rest, longest) = match is_done {
+                true => (start.elapsed() * REST_PER_WORK, LONGEST_PAUSE),
+                false => (Duration::ZERO, LONGEST_PAUSE_WITH_WORK_LEFT),
+            };
+            let is_due = async {
+                tokio::time::sleep(rest.min(LONGEST_REST)).await;
+                tokio::select! {
+                    () = self.catalog.garbage_expected() => SHORTEST_PAUSE,
+                    () = tokio::time::sleep(pause.min(longest)) => longest.min(pause * 2),
+                }
             };
             pause = tokio::select! {
-                () = self.catalog.garbage_expected() => SHORTEST_PAUSE,
+                next = is_due => next,
                 _ = changed.changed() => SHORTEST_PAUSE,
-                () = tokio::time::sleep(pause.min(longest)) => longest.min(pause * 2),
             };
         }
     }
