@@ -79,21 +79,24 @@ def client(cluster: Cluster, answers: dict[Query, Answer], seed: int, end: float
 class Held:
     """By all of a cluster's processes."""
 
-    megabytes: float
+    leader_megabytes: float
+    node_megabytes: float
     handles: float
     spill_files: float
 
     @staticmethod
     def by(cluster: Cluster, data: Path) -> "Held":
         handles = (Path(f"/proc/{pid}/fd").iterdir() for pid in cluster.process_ids)
+        leader, *nodes = (megabytes_of(pid, "VmRSS") for pid in cluster.process_ids)
         return Held(
-            sum(megabytes_of(pid, "VmRSS") for pid in cluster.process_ids),
+            leader,
+            sum(nodes),
             sum(len(list(files)) for files in handles),
             len([*data.glob("*/*/spill/*")]),
         )
 
     def __str__(self) -> str:
-        return f"{self.megabytes:12.0f}{self.handles:12.0f}{self.spill_files:12.0f}"
+        return "".join(f"{figure:12.0f}" for figure in vars(self).values())
 
 
 def crowd(
@@ -109,7 +112,8 @@ def crowd(
 
 
 def report_growth(samples: list[Held], before: Held, after: Held) -> None:
-    print(f"\n{'':20}{'resident MB':>12}{'handles':>12}{'spill files':>12}\n{'before':20}{before}")
+    headings = "".join(f"{it:>12}" for it in ["leader MB", "nodes' MB", "handles", "spill files"])
+    print(f"\n{'':20}{headings}\n{'before':20}{before}")
     for fifth in range(5):
         part = samples[fifth * len(samples) // 5 : (fifth + 1) * len(samples) // 5]
         medians = map(statistics.median, zip(*(vars(held).values() for held in part), strict=True))
@@ -187,6 +191,7 @@ def main() -> int:
     parser.add_argument("--memory", default="512MB", help="each node's budget (default: 512MB)")
     parser.add_argument("--connections", type=positive, default=64, help="(default: 64)")
     parser.add_argument("--seconds", type=positive, default=600, help="for those (default: 600)")
+    parser.add_argument("--retention", type=positive, help="seconds for AS OF (default: an hour)")
     parser.add_argument("--only", choices=["mixed", "dashboard"], help="run one half")
     add_programs(parser)
     options = parser.parse_args()
@@ -201,6 +206,8 @@ def main() -> int:
         with slipher.started() as cluster:
             with cluster.connect() as connection:
                 load_slipher(connection, workload)
+                if seconds := options.retention:
+                    connection.execute(f"ALTER DATABASE dev RETENTION '{seconds} seconds'")
             if options.only != "mixed":
                 dashboard(cluster, answers[DASHBOARD], 200)
             if options.only != "dashboard":
