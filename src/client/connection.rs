@@ -5,7 +5,7 @@ use std::fs::File;
 use std::io::{self, IsTerminal, Write};
 use std::pin::pin;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use anyhow::Context;
 use bytes::Bytes;
@@ -17,7 +17,7 @@ use tokio_postgres::{AsyncMessage, Client, NoTls, SimpleQueryMessage};
 use super::output::{Layout, Printer};
 use super::progress::{self, beneath_bar};
 use super::report::{Report, harmless};
-use super::socket::dial;
+use super::socket::{dial, in_time};
 use super::tap::{Seen, Tap};
 use super::target::Target;
 
@@ -63,10 +63,7 @@ impl Connection {
         target: &Target,
         on_notice: impl Fn(&DbError) + Send + 'static,
     ) -> anyhow::Result<Option<Self>> {
-        let limit = target.config.get_connect_timeout().copied();
-        let attempt = Self::connect(target, on_notice);
-        let outcome = tokio::time::timeout(limit.unwrap_or(Duration::MAX), attempt).await;
-        outcome.with_context(|| format!("could not connect to {}:{}", target.host, target.port))?
+        in_time(target, Self::connect(target, on_notice)).await?
     }
 
     async fn connect(

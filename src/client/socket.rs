@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use clap::ValueEnum;
@@ -47,8 +48,20 @@ pub struct Ssl {
 }
 
 pub async fn dial(target: &Target) -> Result<Socket> {
-    let connected = connect(target).await;
-    connected.with_context(|| format!("could not connect to {}:{}", target.host, target.port))
+    in_time(target, connect(target))
+        .await?
+        .with_context(|| failure(target))
+}
+
+/// Fails once `attempt` has taken the target's `connect_timeout`.
+pub async fn in_time<T>(target: &Target, attempt: impl Future<Output = T>) -> Result<T> {
+    let limit = target.config.get_connect_timeout().copied();
+    let outcome = tokio::time::timeout(limit.unwrap_or(Duration::MAX), attempt).await;
+    outcome.with_context(|| failure(target))
+}
+
+fn failure(target: &Target) -> String {
+    format!("could not connect to {}:{}", target.host, target.port)
 }
 
 async fn connect(
