@@ -53,6 +53,19 @@ pub fn taking_turns<S: Stream + Unpin>(mut items: S) -> impl Stream<Item = S::It
     })
 }
 
+/// Keeps `held` until the last of `batches`, and frees both then: a reader may keep its stream
+/// long after the end.
+pub fn holding(
+    held: impl Send + 'static,
+    batches: impl Stream<Item = Result<RecordBatch>> + Send + Unpin + 'static,
+) -> Batches {
+    let next = |(mut batches, held)| async {
+        let batch = StreamExt::next(&mut batches).await?;
+        Some((batch, (batches, held)))
+    };
+    stream::unfold((batches, held), next).fuse().boxed()
+}
+
 /// The properties of rows in no known order.
 pub fn unordered(schema: SchemaRef, partitions: usize) -> Arc<PlanProperties> {
     Arc::new(PlanProperties::new(

@@ -57,7 +57,7 @@ fn pass(join: Join, held: &[Stored], other: &[Stored], context: &Arc<TaskContext
             block.push(piece);
         }
         (!block.is_empty()).then(|| {
-            let table = Table::new(&join, Stored::stream(block), room, 1)?;
+            let table = Table::new(&join, Stored::stream(block), room, 1, &context)?;
             table.probe(0, Stored::stream(other.clone()), &context)
         })
     });

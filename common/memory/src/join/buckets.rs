@@ -138,7 +138,7 @@ fn join_pair(
 ) -> Result<Batches> {
     let mut room = Room::new(context);
     if (build.iter()).all(|piece| room.admits(piece.rows(), piece.bytes())) {
-        let table = Table::new(join, Stored::stream(build), room, 1)?;
+        let table = Table::new(join, Stored::stream(build), room, 1, context)?;
         return table.probe(0, Stored::stream(probe), context);
     }
     let (join, context) = (Arc::clone(join), Arc::clone(context));

@@ -3,7 +3,9 @@
 use std::sync::{Arc, Once};
 
 use arrow::datatypes::SchemaRef;
-use datafusion::common::{JoinType, NullEquality, Result, internal_datafusion_err};
+use datafusion::common::{
+    DataFusionError, JoinType, NullEquality, Result, internal_datafusion_err,
+};
 use datafusion::execution::TaskContext;
 use datafusion::execution::memory_pool::MemoryReservation;
 use datafusion::physical_expr::PhysicalExprRef;
@@ -12,13 +14,14 @@ use datafusion::physical_plan::joins::utils::JoinFilter;
 use datafusion::physical_plan::joins::{
     HashJoinExec, HashJoinExecBuilder, NestedLoopJoinExec, PartitionMode,
 };
-use futures::{StreamExt, stream};
+use futures::{StreamExt, TryFutureExt, stream};
 use parking_lot::Mutex;
 
+use super::aside::{self, Aside, Ready};
 use super::{Exec, pace};
 use crate::store::spillable;
 use crate::workspace::UNCOUNTED;
-use slipher_common::stream::{Batches, StreamExec, task_context, unordered};
+use slipher_common::stream::{Batches, StreamExec, holding, task_context, unordered};
 
 /// A hash table's entry at its lowest load, and the link to the next row with that key.
 const TABLE_BYTES_PER_ROW: usize = 40;
@@ -110,6 +113,7 @@ impl Join {
 /// The memory for a build side.
 pub struct Room {
     memory: MemoryReservation,
+    rows: usize,
     /// The join copies its batches into one, and for that moment holds them twice.
     copy_bytes: usize,
     copied: Once,
@@ -119,6 +123,7 @@ impl Room {
     pub fn new(context: &TaskContext) -> Self {
         Self {
             memory: spillable("Join", context),
+            rows: 0,
             copy_bytes: 0,
             copied: Once::new(),
         }
@@ -128,7 +133,10 @@ impl Room {
     pub fn admits(&mut self, rows: usize, bytes: usize) -> bool {
         let needed = 2 * bytes + rows * TABLE_BYTES_PER_ROW;
         let fits = self.memory.try_grow(needed).is_ok();
-        self.copy_bytes += if fits { bytes } else { 0 };
+        if fits {
+            self.rows += rows;
+            self.copy_bytes += bytes;
+        }
         fits
     }
 }
@@ -138,6 +146,8 @@ type Feed = Mutex<Option<Batches>>;
 /// A build side that waits for its probe rows.
 pub struct Table {
     join: Exec,
+    /// `None` if the first probe builds it.
+    ready: Option<Ready>,
     probes: Arc<[Feed]>,
     is_paced: bool,
     room: Arc<Room>,
@@ -145,15 +155,34 @@ pub struct Table {
 
 impl Table {
     /// Each of the `probes` partitions must then be probed once.
-    pub fn new(join: &Join, rows: Batches, room: Room, probes: usize) -> Result<Self> {
+    pub fn new(
+        join: &Join,
+        rows: Batches,
+        room: Room,
+        probes: usize,
+        context: &TaskContext,
+    ) -> Result<Self> {
+        let aside = (room.rows >= aside::MIN_ROWS && !join.on.is_empty()).then(Aside::default);
+        let mut join = join.clone();
+        if let Some(aside) = &aside {
+            let key = &mut join.on[0].0;
+            *key = aside.watching(Arc::clone(key), &join.build_schema)?;
+        }
         let build = feed(&join.build_schema, [Feed::new(Some(rows))].into());
-        let probes: Arc<[Feed]> = (0..probes).map(|_| Feed::default()).collect();
-        Ok(Self {
-            join: join.over(build, feed(&join.probe_schema, Arc::clone(&probes)))?,
-            probes,
+        let partitions = probes + usize::from(aside.is_some());
+        let feeds: Arc<[Feed]> = (0..partitions).map(|_| Feed::default()).collect();
+        let mut table = Self {
+            join: join.over(build, feed(&join.probe_schema, Arc::clone(&feeds)))?,
+            ready: None,
+            probes: feeds,
             is_paced: join.on.is_empty() || join.filter.is_some(),
             room: Arc::new(room),
-        })
+        };
+        if let Some(aside) = aside {
+            let idle = table.probe(probes, stream::empty().boxed(), context)?;
+            table.ready = Some(aside.build(idle));
+        }
+        Ok(table)
     }
 
     pub fn probe(&self, partition: usize, rows: Batches, context: &TaskContext) -> Result<Batches> {
@@ -170,18 +199,13 @@ impl Table {
         });
         *self.probes[partition].lock() = Some(rows.boxed());
         let context = task_context(context.session_config().clone(), Arc::clone(&UNCOUNTED));
-        let mut output = Some((
-            self.join.execute(partition, context)?,
-            Arc::clone(&self.room),
-        ));
-        let output = stream::poll_fn(move |waker| {
-            let next =
-                (output.as_mut()).map_or(None.into(), |(rows, _)| rows.poll_next_unpin(waker));
-            // Whoever reads the join may keep its stream long after the end.
-            output.take_if(|_| matches!(next, std::task::Poll::Ready(None)));
-            next
-        });
-        Ok(output.boxed())
+        let output = self.join.execute(partition, context)?;
+        let output = holding(Arc::clone(&self.room), output);
+        let Some(ready) = self.ready.clone() else {
+            return Ok(output);
+        };
+        let ready = ready.err_into::<DataFusionError>();
+        Ok(ready.map_ok(|()| output).try_flatten_stream().boxed())
     }
 }
 

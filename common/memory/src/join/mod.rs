@@ -5,6 +5,7 @@
 //! hash of their key, and each pair of buckets is joined in turn. A bucket that no hash divides,
 //! because it is all one key or the join has none, is joined in [`blocks`].
 
+mod aside;
 mod blocks;
 mod buckets;
 mod in_memory;
@@ -27,7 +28,7 @@ use slipher_common::SqlError;
 use self::buckets::{Buckets, Splitter};
 use self::in_memory::{Join, Room, Table};
 use crate::batch::{compact, footprint};
-use slipher_common::stream::Batches;
+use slipher_common::stream::{Batches, holding};
 
 type Exec = Arc<dyn ExecutionPlan>;
 type Building = Shared<BoxFuture<'static, Result<Arc<Built>, SqlError>>>;
@@ -141,12 +142,11 @@ async fn build(
         batches.push(batch);
         if !fits {
             // The room stays taken until the rows that fill it are on disk.
-            let freed = stream::iter([room]).filter_map(|_| async { None });
-            let rows = stream::iter(batches).map(Ok).chain(freed).chain(input);
+            let rows = holding(room, stream::iter(batches).map(Ok)).chain(input);
             let splitter = Splitter::new(join.build_key(), 0, &context);
             return splitter.split(rows.boxed()).await.map(Built::Buckets);
         }
     }
     let rows = stream::iter(batches).map(Ok).boxed();
-    Table::new(&join, rows, room, probes).map(Built::Table)
+    Table::new(&join, rows, room, probes, &context).map(Built::Table)
 }

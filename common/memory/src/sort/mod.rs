@@ -23,7 +23,7 @@ use datafusion::physical_plan::sorts::streaming_merge::StreamingMergeBuilder;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 use futures::{StreamExt, TryFutureExt, TryStreamExt, stream};
-use slipher_common::stream::{Batches, taking_turns};
+use slipher_common::stream::{Batches, holding, taking_turns};
 
 use self::cutoff::rows_before;
 use crate::batch::{compact, footprint, value_bytes};
@@ -108,9 +108,7 @@ impl Sorter {
             true => self.merge_held()?,
             false => self.merge_spilled().await?,
         };
-        // The memory stays taken until the last row has gone.
-        let freed = stream::iter([self.memory]).filter_map(|_| async { None });
-        Ok(rows.chain(freed).boxed())
+        Ok(holding(self.memory, rows))
     }
 
     fn pieces(&self, batch: RecordBatch) -> impl Iterator<Item = RecordBatch> + use<> {
