@@ -29,6 +29,8 @@ pub(super) struct QueueConfig {
     pub slots: u32,
     pub memory_percent: u32,
     pub max_execution_time: Option<Duration>,
+    /// After this a statement goes on without its slot.
+    pub max_slot_time: Option<Duration>,
     /// Whether its large statements begin only a few at a time.
     pub is_paced: bool,
 }
@@ -63,6 +65,7 @@ impl QueueConfig {
             slots,
             memory_percent: 100,
             max_execution_time: None,
+            max_slot_time: None,
             is_paced: false,
         }
     }
@@ -176,6 +179,7 @@ fn queues_of(written: Vec<WrittenQueue>) -> Result<Vec<QueueConfig>> {
             memory_percent: (queue.memory_percent_to_use)
                 .unwrap_or_else(|| (100 - taken) / sharing),
             max_execution_time: millis.map(|millis| Duration::from_millis(millis.into())),
+            max_slot_time: None,
             is_paced: false,
         })
     };

@@ -65,9 +65,8 @@ impl Queue {
             true => Some(take(&self.head_starts, 1, Some(HEAD_START)).await?),
             false => None,
         };
-        let limit = (self.class == FAST_LANE_CLASS).then_some(MAX_SHORT_TIME);
         Ok(Permit {
-            _slots: take(&self.slots, slots, limit).await?,
+            _slots: take(&self.slots, slots, self.config.max_slot_time).await?,
             _head_start: head_start,
         })
     }
@@ -93,11 +92,16 @@ fn queue((class, config): (u32, QueueConfig)) -> Arc<Queue> {
 
 impl Queues {
     pub fn new(config: WlmConfig) -> Self {
-        let fast_lane = || queue((FAST_LANE_CLASS, QueueConfig::with_slots(FAST_LANE_SLOTS)));
+        let fast_lane = QueueConfig {
+            max_slot_time: Some(MAX_SHORT_TIME),
+            ..QueueConfig::with_slots(FAST_LANE_SLOTS)
+        };
         Self {
             superuser: queue((SUPERUSER_CLASS, QueueConfig::with_slots(1))),
             of_users: (FIRST_USER_CLASS..).zip(config.queues).map(queue).collect(),
-            fast_lane: config.has_fast_lane.then(fast_lane),
+            fast_lane: config
+                .has_fast_lane
+                .then(|| queue((FAST_LANE_CLASS, fast_lane))),
             maintenance: queue((
                 MAINTENANCE_CLASS,
                 QueueConfig {
