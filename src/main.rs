@@ -11,11 +11,13 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{Parser, Subcommand, ValueEnum};
+use mimalloc::MiMalloc;
 use slipher_common::SqlError;
+use slipher_common::allocator::Counting;
 use tracing_subscriber::EnvFilter;
 
 #[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+static ALLOCATOR: Counting<MiMalloc> = Counting(MiMalloc);
 
 /// Planning recurses as deep as a statement nests. The parser's limits assume this much stack.
 const STACK_BYTES: usize = slipher_leader::STACK_BYTES;

@@ -33,6 +33,7 @@ mod load_options;
 mod load_progress;
 mod locks;
 mod login;
+mod long_statements;
 mod movement;
 mod placement;
 mod ports;

@@ -2,7 +2,9 @@
 //! the distribution hash, and the specs of the plan nodes that cross the wire.
 
 pub mod access;
+pub mod allocator;
 pub mod array;
+pub mod checkpoint;
 pub mod distribution;
 pub mod encoding;
 pub mod error;

@@ -1,15 +1,16 @@
-//! A table as the binder, the optimizer and the planner see it.
+//! What a scan reads, as the binder, the optimizer and the planner see it.
 
 use std::any::Any;
 use std::sync::Arc;
 
+use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use datafusion::common::Result;
 use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableScan, TableSource};
 
 use crate::table::{Column, Generated};
 
-/// The source of every `TableScan` in a bound plan: one table in one snapshot.
+/// One table in one snapshot.
 pub struct Relation {
     pub name: String,
     pub columns: Vec<RelationColumn>,
@@ -59,5 +60,27 @@ impl TableSource for Relation {
         filters: &[&Expr],
     ) -> Result<Vec<TableProviderFilterPushDown>> {
         Ok(vec![TableProviderFilterPushDown::Exact; filters.len()])
+    }
+}
+
+/// Rows that a statement spells out, too many to keep as expressions.
+pub struct Literals {
+    pub schema: SchemaRef,
+    pub batches: Vec<RecordBatch>,
+}
+
+impl Literals {
+    pub fn of(scan: &TableScan) -> Option<&Self> {
+        (scan.source.as_ref() as &dyn Any).downcast_ref()
+    }
+
+    pub fn rows(&self) -> usize {
+        self.batches.iter().map(RecordBatch::num_rows).sum()
+    }
+}
+
+impl TableSource for Literals {
+    fn schema(&self) -> SchemaRef {
+        Arc::clone(&self.schema)
     }
 }

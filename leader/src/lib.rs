@@ -49,7 +49,7 @@ pub struct LeaderOptions<'a> {
     /// How often each copy is read and checked.
     pub scrub_interval: Duration,
     pub files: FileAccess,
-    /// For the operators that the leader runs itself.
+    /// For planning, and for the operators that the leader runs itself.
     pub memory_bytes: usize,
     pub wlm: WlmConfig,
     /// How long a table that needs upkeep waits for it.

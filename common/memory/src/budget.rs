@@ -7,11 +7,14 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use datafusion::common::human_readable_size;
 use parking_lot::Mutex;
-use slipher_common::{Result, SqlError};
+use slipher_common::{Result, SqlError, SqlState};
 
 const MIN_FLOOR_BYTES: usize = 256 << 10;
 const MAX_FLOOR_BYTES: usize = 16 << 20;
+/// What statements may take to be planned, between them, before they draw on the operators' half.
+const ASSURED_PLANNING_BYTES: usize = 64 << 20;
 
 #[derive(Debug)]
 pub struct Budget {
@@ -27,6 +30,14 @@ struct Ledger {
     /// Held for all slices at once, each of which bears an equal part.
     for_all: usize,
     by_queue: HashMap<u32, usize>,
+    planning: usize,
+}
+
+/// Memory for one statement's syntax tree and plans.
+#[derive(Debug)]
+pub struct PlanningMemory {
+    budget: Arc<Budget>,
+    bytes: usize,
 }
 
 /// The part of a budget that the queries of one queue have between them.
@@ -113,7 +124,8 @@ impl Share {
         let limit = |bytes: usize| if overdraft { bytes + bytes / 4 } else { bytes };
         let slices = self.budget.slices();
         let ledger = &mut *self.budget.ledger.lock();
-        let per_slice = limit(self.budget.working_bytes()).saturating_sub(ledger.for_all) / slices;
+        let for_all = ledger.for_all + ledger.planning.saturating_sub(ASSURED_PLANNING_BYTES);
+        let per_slice = limit(self.budget.working_bytes()).saturating_sub(for_all) / slices;
         let on_slices = match slice {
             Some(slice) => per_slice.saturating_sub(ledger.by_slice[slice]),
             None => (per_slice * slices).saturating_sub(ledger.by_slice.iter().sum()),
@@ -131,6 +143,48 @@ impl Share {
         let mut ledger = self.budget.ledger.lock();
         *ledger.account(slice) -= bytes;
         *ledger.by_queue.entry(self.queue).or_default() -= bytes;
+    }
+}
+
+impl PlanningMemory {
+    pub fn new(budget: Arc<Budget>) -> Self {
+        Self { budget, bytes: 0 }
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    /// Holds at least `bytes` from now on, or fails with 53200.
+    pub fn grow_to(&mut self, bytes: usize) -> Result<()> {
+        let more = bytes.saturating_sub(self.bytes);
+        let mut ledger = self.budget.ledger.lock();
+        let operators = ledger.by_queue.values().sum();
+        let limit = ASSURED_PLANNING_BYTES + self.budget.working_bytes().saturating_sub(operators);
+        if more > 0 && ledger.planning + more > limit {
+            let free = human_readable_size(limit.saturating_sub(ledger.planning - self.bytes));
+            return Err(SqlError::new(SqlState::OutOfMemory, "out of memory")
+                .detail(format!(
+                    "Parsing and planning the statement takes more than the {free} that are free."
+                ))
+                .hint("Split the statement, load its values with COPY, or raise the leader's --memory."));
+        }
+        ledger.planning += more;
+        self.bytes += more;
+        Ok(())
+    }
+
+    pub fn shrink_to(&mut self, bytes: usize) {
+        if bytes < self.bytes {
+            self.budget.ledger.lock().planning -= self.bytes - bytes;
+            self.bytes = bytes;
+        }
+    }
+}
+
+impl Drop for PlanningMemory {
+    fn drop(&mut self) {
+        self.shrink_to(0);
     }
 }
 

@@ -16,7 +16,7 @@ mod workspace;
 
 pub use self::aggregate::{aggregate_repeats, can_aggregate_repeats};
 pub use self::batch::{compact, value_bytes, without_unused_strings};
-pub use self::budget::{Budget, Share};
+pub use self::budget::{Budget, PlanningMemory, Share};
 pub use self::fanout::Fanout;
 pub use self::join::BoundedJoin;
 pub use self::sort::bounded_sort;

@@ -5,6 +5,7 @@ use datafusion::common::{Column, Result, ScalarValue, internal_datafusion_err};
 use datafusion::logical_expr::expr::{Exists, InSubquery, SetComparison};
 use datafusion::logical_expr::utils::split_conjunction_owned;
 use datafusion::logical_expr::{BinaryExpr, Expr, LogicalPlan, Operator, Subquery, binary_expr};
+use slipher_common::checkpoint::checkpoint;
 use slipher_functions::cardinality::is_check;
 
 /// The parts of a predicate that must all hold.
@@ -139,6 +140,7 @@ impl<'a> Equality<'a> {
 /// Runs one level of a recursion over a plan. DataFusion's traversals move to a new stack when
 /// the old one runs low, so visiting a single node lends us that protection.
 pub fn with_stack<T>(step: impl FnOnce() -> Result<T>) -> Result<T> {
+    checkpoint();
     let mut step = Some(step);
     let mut result = None;
     Expr::default().apply(|_| {

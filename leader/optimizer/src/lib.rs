@@ -43,6 +43,7 @@ use datafusion::optimizer::optimize_projections::OptimizeProjections;
 use datafusion::optimizer::propagate_empty_relation::PropagateEmptyRelation;
 use datafusion::optimizer::push_down_limit::PushDownLimit;
 use datafusion::optimizer::{Optimizer, OptimizerContext};
+use slipher_common::checkpoint::checkpoint;
 
 use crate::names::Names;
 pub use crate::names::shown_name;
@@ -92,5 +93,5 @@ pub fn optimize(plan: LogicalPlan) -> slipher_common::Result<LogicalPlan> {
         Expr::Column(column).alias_qualified(qualifier.cloned(), field.name())
     });
     let plan = build::project(body, outputs.collect())?;
-    Ok(FINISHING_RULES.optimize(plan, &context, |_, _| {})?)
+    Ok(FINISHING_RULES.optimize(plan, &context, |_, _| checkpoint())?)
 }

@@ -11,6 +11,7 @@ use datafusion::logical_expr::simplify::SimplifyContext;
 use datafusion::logical_expr::{Expr, ExprSchemable, lit};
 use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 use datafusion::optimizer::{OptimizerConfig, OptimizerContext};
+use slipher_common::checkpoint::checkpoint;
 
 use crate::exprs::contains;
 use crate::repeats;
@@ -26,6 +27,7 @@ impl<'a> Simplifier<'a> {
 
     /// The result has the type of `expr`.
     pub fn simplify(&self, expr: Expr, schema: &DFSchemaRef) -> Result<Expr> {
+        checkpoint();
         if matches!(expr, Expr::Column(_) | Expr::Literal(..)) {
             return Ok(expr);
         }

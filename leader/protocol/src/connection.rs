@@ -151,6 +151,7 @@ impl<'a, S: Session> Connection<'a, S> {
     }
 
     async fn parse(&mut self, sql: &str) -> Result<Vec<S::Statement>> {
+        (self.wire.interrupts).start_clock(self.session.statement_timeout());
         let session = &mut self.session;
         catch_panic(async move { session.parse(sql) }).await
     }

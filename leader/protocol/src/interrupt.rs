@@ -7,7 +7,6 @@
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 use std::panic::AssertUnwindSafe;
-use std::sync::Arc;
 use std::time::Duration;
 
 use futures::FutureExt;
@@ -36,6 +35,7 @@ impl From<SqlError> for Stop {
         match error.state {
             // After an ordinary error, a client would take its transaction to be rolled back.
             SqlState::TransactionResolutionUnknown => Self::Fatal(error),
+            SqlState::AdminShutdown => Self::Fatal(error),
             _ => Self::Error(error),
         }
     }
@@ -50,103 +50,127 @@ pub async fn catch_panic<T>(work: impl Future<Output = Result<T>>) -> Result<T> 
 /// The means to interrupt one connection from outside.
 #[derive(Clone, Debug, Default)]
 pub struct Control {
-    /// Holds the message for the client, if it is not the usual one.
-    cancels: watch::Sender<Option<String>>,
+    request: watch::Sender<Request>,
     termination: CancellationToken,
-    interruption: Arc<Mutex<Option<SqlError>>>,
+}
+
+/// What bears on the client's current request.
+#[derive(Debug, Default)]
+struct Request {
+    deadline: Option<Instant>,
+    cancel: Option<SqlError>,
+    interruption: Option<SqlError>,
 }
 
 impl Control {
     /// Fails the running statement, if there is one.
     pub fn cancel(&self, message: Option<String>) {
-        self.cancels.send_replace(message);
+        let error = canceled(message.as_deref().unwrap_or(BY_USER));
+        self.request.send_modify(|it| it.cancel = Some(error));
     }
 
     pub fn terminate(&self) {
         self.termination.cancel();
     }
 
-    /// Waits for a signal, on behalf of work that has no connection to listen for one.
+    /// Waits for a cancel, a timeout or a termination.
     pub async fn interrupted(&self) -> SqlError {
-        match Interrupts::new(self.clone(), CancellationToken::new())
-            .interruption()
-            .await
-        {
-            Stop::Error(error) | Stop::Fatal(error) => error,
-            Stop::Closed => SqlError::internal("there is no connection to close"),
+        let mut request = self.request.subscribe();
+        loop {
+            if let Err(error) = self.check() {
+                return error;
+            }
+            let deadline = OptionFuture::from(request.borrow().deadline.map(sleep_until));
+            tokio::select! {
+                () = self.termination.cancelled() => {}
+                _ = request.changed() => {}
+                Some(()) = deadline => return self.interrupt(canceled(BY_TIMEOUT)),
+            }
         }
     }
 
-    /// What has cut the current statement short. It is known before the work is dropped.
-    pub fn interruption(&self) -> Option<SqlError> {
-        self.interruption.lock().clone()
+    /// As [`Self::interrupted`], for work that cannot wait.
+    pub fn check(&self) -> Result<()> {
+        let error = match &*self.request.borrow() {
+            _ if self.termination.is_cancelled() => terminated(BY_ADMINISTRATOR),
+            Request {
+                cancel: Some(error),
+                ..
+            } => error.clone(),
+            Request {
+                deadline: Some(deadline),
+                ..
+            } if *deadline <= Instant::now() => canceled(BY_TIMEOUT),
+            _ => return Ok(()),
+        };
+        Err(self.interrupt(error))
     }
+
+    /// Notes that `error` cuts the current statement short, before its work is dropped.
+    pub fn interrupt(&self, error: SqlError) -> SqlError {
+        self.request
+            .send_modify(|it| it.interruption = Some(error.clone()));
+        error
+    }
+
+    /// What has cut the current statement short.
+    pub fn interruption(&self) -> Option<SqlError> {
+        self.request.borrow().interruption.clone()
+    }
+}
+
+const BY_USER: &str = "canceling statement due to user request";
+const BY_TIMEOUT: &str = "canceling statement due to statement timeout";
+const BY_ADMINISTRATOR: &str = "terminating connection due to administrator command";
+const BY_SHUTDOWN: &str = "terminating connection because the server is shutting down";
+
+fn canceled(message: &str) -> SqlError {
+    SqlError::new(SqlState::QueryCanceled, message)
+}
+
+fn terminated(message: &str) -> SqlError {
+    SqlError::new(SqlState::AdminShutdown, message)
 }
 
 /// The signals that one connection listens to.
 pub struct Interrupts {
     pub control: Control,
-    cancels: watch::Receiver<Option<String>>,
     shutdown: CancellationToken,
-    deadline: Option<Instant>,
 }
 
 impl Interrupts {
     pub fn new(control: Control, shutdown: CancellationToken) -> Self {
-        Self {
-            cancels: control.cancels.subscribe(),
-            control,
-            shutdown,
-            deadline: None,
-        }
+        Self { control, shutdown }
     }
 
     /// A cancel request that came between statements must not hit the next one.
-    pub fn forget_cancels(&mut self) {
-        self.cancels.mark_unchanged();
-        *self.control.interruption.lock() = None;
-        self.deadline = None;
+    pub fn forget_cancels(&self) {
+        self.control.request.send_replace(Request::default());
     }
 
-    pub fn start_clock(&mut self, timeout: Option<Duration>) {
-        self.deadline = timeout.map(|timeout| Instant::now() + timeout);
+    pub fn start_clock(&self, timeout: Option<Duration>) {
+        let deadline = timeout.map(|timeout| Instant::now() + timeout);
+        (self.control.request).send_modify(|it| it.deadline = deadline);
     }
 
     /// Waits for anything that ends a statement from outside.
-    pub async fn interruption(&mut self) -> Stop {
-        let canceled = |message: &str| Stop::Error(SqlError::new(SqlState::QueryCanceled, message));
-        let deadline = OptionFuture::from(self.deadline.map(sleep_until));
-        let stop = tokio::select! {
+    pub async fn interruption(&self) -> Stop {
+        Stop::from(tokio::select! {
             biased;
-            stop = end(&self.shutdown, &self.control) => stop,
-            Ok(()) = self.cancels.changed() => {
-                let message = self.cancels.borrow();
-                canceled(message.as_deref().unwrap_or("canceling statement due to user request"))
-            }
-            Some(()) = deadline => canceled("canceling statement due to statement timeout"),
-        };
-        if let Stop::Error(error) | Stop::Fatal(error) = &stop {
-            *self.control.interruption.lock() = Some(error.clone());
-        }
-        stop
+            () = self.shutdown.cancelled() => self.control.interrupt(terminated(BY_SHUTDOWN)),
+            error = self.control.interrupted() => error,
+        })
     }
 
     /// Runs `work`, which a cancel request does not disturb, until it or the connection ends.
     pub async fn until_terminated<T>(&self, work: impl Future<Output = Outcome<T>>) -> Outcome<T> {
         tokio::select! {
             biased;
-            stop = end(&self.shutdown, &self.control) => Err(stop),
+            () = self.shutdown.cancelled() => Err(terminated(BY_SHUTDOWN).into()),
+            () = self.control.termination.cancelled() => Err(terminated(BY_ADMINISTRATOR).into()),
             outcome = work => outcome,
         }
     }
-}
-
-async fn end(shutdown: &CancellationToken, control: &Control) -> Stop {
-    let message = tokio::select! {
-        () = shutdown.cancelled() => "terminating connection because the server is shutting down",
-        () = control.termination.cancelled() => "terminating connection due to administrator command",
-    };
-    Stop::Fatal(SqlError::new(SqlState::AdminShutdown, message))
 }
 
 #[derive(Clone, Copy)]

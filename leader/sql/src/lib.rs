@@ -35,12 +35,15 @@ pub use context::{
 pub use derived::Derived;
 pub use leader_function::{Args, LeaderFunction};
 pub use parser::{
-    Parsed, Source, parse, parse_name, parse_query, parse_script, parse_type, token_dialect,
+    LongValues, Parsed, Source, parse, parse_name, parse_query, parse_script, parse_type,
+    token_dialect,
 };
 pub use recursion::{Recursion, RecursionId, Rounds};
 pub use resolve::table_names;
 pub use typing::{bind_arguments, check_function, duration_micros, instant_micros};
-pub use write::{BoundWrite, bind_copy, bind_default, bind_insert, bind_modify};
+pub use write::{
+    BoundWrite, Evaluate, bind_copy, bind_default, bind_fill, bind_insert, bind_modify,
+};
 
 /// The plan's arrays have exactly the Arrow types of the columns. `query` must come from
 /// [`parse`], which bounds its depth.

@@ -80,7 +80,7 @@ impl Database {
 
     fn bind_insert(&self, context: &Context, insert: &Insert) -> Result<BoundQuery> {
         let table = self.relation(&insert.table)?;
-        Ok(bind_insert(context, &table, &insert.columns, insert.source.as_deref())?.query)
+        Ok(bind_insert(context, &table, insert, |_| unreachable!())?.query)
     }
 
     fn with(script: &str) -> Self {

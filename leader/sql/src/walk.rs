@@ -6,6 +6,7 @@
 use std::ops::ControlFlow;
 
 use slipher_common::SqlError;
+use slipher_common::checkpoint::checkpoint;
 use sqlparser::ast::{
     Expr, ObjectName, Query, Select, TableFactor, Visit, VisitMut, Visitor, VisitorMut,
 };
@@ -58,6 +59,7 @@ impl Visitor for Reader<'_> {
     type Break = ();
 
     fn pre_visit_expr(&mut self, expr: &Expr) -> ControlFlow<()> {
+        checkpoint();
         self.0(Step::Enter(expr))
     }
 
@@ -75,6 +77,7 @@ struct Editor<'a>(&'a mut dyn VisitorMut<Break = SqlError>);
 macro_rules! pass_on {
     ($($node:ty: $($hook:ident),+;)+) => {$($(
         fn $hook(&mut self, node: &mut $node) -> ControlFlow<SqlError> {
+checkpoint();
             self.0.$hook(node)
         }
     )+)+};

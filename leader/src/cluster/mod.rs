@@ -51,8 +51,8 @@ pub struct Cluster {
     this: Weak<Self>,
     catalog: Arc<Catalog>,
     peers: Arc<Peers>,
-    /// For the operators that the leader runs itself.
-    budget: Arc<Budget>,
+    /// For planning, and for the operators that the leader runs itself.
+    pub budget: Arc<Budget>,
     /// Why each node that is waiting to join was last turned away.
     refusals: Mutex<HashMap<Uuid, String>>,
     roster: Mutex<Roster>,

@@ -7,9 +7,8 @@ use slipher_common::types::SqlType;
 use slipher_common::{Result, SqlError};
 use slipher_protocol::Response;
 use slipher_sql::statement::{Action, CreateTableAs, Form, Insert, Modify, Statement};
-use slipher_sql::{Parameters, bind_insert, bind_modify, bind_query};
+use slipher_sql::{Parameters, bind_fill, bind_insert, bind_modify, bind_query};
 use slipher_transport::Batches;
-use sqlparser::ast::SetExpr;
 
 use super::query::Arguments;
 use super::tables::{Inherited, add_columns_of, place};
@@ -18,7 +17,7 @@ use super::write::{Write, Written, append_lock};
 use super::{Command, Scope};
 use crate::catalog::{Change, Key, LockMode, Need, Table};
 use crate::cluster::StdinFeeds;
-use crate::plan::{Plan, Purpose, relation_of, relation_with_row_ids};
+use crate::plan::{Plan, Purpose, evaluate, relation_of, relation_with_row_ids};
 
 /// Whether an UPDATE fails if several rows of its FROM match one row.
 pub const STRICT_UPDATES: &str = "error_on_nondeterministic_update";
@@ -32,19 +31,9 @@ impl Scope {
     ) -> Result<Vec<SqlType>> {
         let binder = self.binder(Parameters::Declared(declared));
         let bound = match statement {
-            Statement::Insert(Insert {
-                table,
-                columns,
-                source,
-                ..
-            }) => {
-                bind_insert(
-                    &binder,
-                    &relation_of(self.names.table(table, Need::INSERT)?),
-                    columns,
-                    source.as_deref(),
-                )?
-                .query
+            Statement::Insert(insert) => {
+                let table = relation_of(self.names.table(&insert.table, Need::INSERT)?);
+                bind_insert(&binder, &table, insert, evaluate)?.query
             }
             Statement::Modify(modify) => {
                 let table = relation_with_row_ids(
@@ -153,21 +142,18 @@ impl Command {
         let table = self
             .table_to_write(&insert.table, Need::INSERT, append_lock, purpose)
             .await?;
-        let source = insert.source.as_deref();
         let rows = bind_insert(
             &self.scope.binder(Parameters::Bound(arguments)),
             &relation_of(&table),
-            &insert.columns,
-            source,
+            insert,
+            evaluate,
         )?;
         let Some(target) = &insert.on_conflict else {
             return self
                 .plan_append(&table, rows.query.plan, rows.generated, purpose)
                 .await;
         };
-        let ordered = source.is_some_and(|query| {
-            query.order_by.is_some() || matches!(*query.body, SetExpr::Values(_))
-        });
+        let ordered = insert.rows.are_ordered();
         self.plan_absent(
             &table,
             Candidates::new(&table.definition, target, rows, ordered)?,
@@ -251,11 +237,10 @@ impl Command {
         add_columns_of(&mut definition, &query, &create.column_names)?;
         place(&mut definition, &create.table, Inherited::through(&query))?;
         let table = Arc::new(Table::empty(definition, 0));
-        let rows = bind_insert(
+        let rows = bind_fill(
             &self.scope.binder(parameters),
             &relation_of(&table),
-            &[],
-            Some(&create.query),
+            &create.query,
         )?;
         if purpose != Purpose::Explain {
             self.apply(Change::PutTable(table.definition.clone()))?;

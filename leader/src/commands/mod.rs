@@ -63,7 +63,7 @@ pub use self::snapshots::snapshot_columns;
 pub use self::upkeep::needs_upkeep;
 use crate::catalog::{AccessChange, Catalog, Change, LockMode, Need, PrincipalId, Transaction};
 use crate::cluster::Cluster;
-use crate::workload::{Job, Workload};
+use crate::workload::{Job, Planning, Workload};
 
 /// What every statement works with.
 pub struct Warehouse {
@@ -84,6 +84,8 @@ pub struct Command {
     pub transaction: Arc<Transaction>,
     pub query: QueryId,
     pub job: Arc<Job>,
+    /// That of its plans.
+    pub _memory: Option<Arc<Planning>>,
     pub scope: Scope,
     pub notices: Notices,
 }

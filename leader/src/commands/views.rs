@@ -8,7 +8,7 @@ use slipher_common::ids::TableId;
 use slipher_common::{Result, SqlError, SqlState};
 use slipher_optimizer::{Shared, SharedId, optimize};
 use slipher_sql::statement::{CreateView, DistStyle, NewTable, TableName, ViewQuery};
-use slipher_sql::{BoundQuery, Recursion, bind_insert, bind_query, table_names};
+use slipher_sql::{BoundQuery, Recursion, bind_fill, bind_query, table_names};
 
 use super::Command;
 use super::names::{expect_kind, system_table};
@@ -115,13 +115,8 @@ impl Command {
         // Whoever refreshes it, its rows are those that its owner would see.
         scope.user = Arc::clone(&scope.names.rights.user);
         let table = Arc::new(Table::empty(view, 0));
-        let rows = bind_insert(
-            &scope.plain_binder(),
-            &relation_of(&table),
-            &[],
-            Some(&query),
-        )
-        .map_err(SqlError::unplaced)?;
+        let rows = bind_fill(&scope.plain_binder(), &relation_of(&table), &query)
+            .map_err(SqlError::unplaced)?;
         self.run_write(
             self.plan_append(&table, rows.query.plan, Vec::new(), Purpose::Run)
                 .await?,

@@ -39,6 +39,7 @@ use datafusion::physical_plan::limit::LocalLimitExec;
 use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::union::UnionExec;
 use slipher_common::SqlError;
+use slipher_common::checkpoint::checkpoint;
 use slipher_common::files::{FileAccess, InputFile};
 use slipher_common::ids::{QueryId, TableId};
 use slipher_common::spec::Report;
@@ -54,6 +55,7 @@ use self::key_filters::{Reach, Wanted};
 use self::label::Label;
 use self::location::Location;
 pub use self::recursion::Held;
+pub use self::scan::evaluate;
 pub use self::storage::{Storage, relation_as, relation_of, relation_with_row_ids};
 pub use self::write::{Deletes, Target};
 use crate::cluster::{Hold, SliceMap};
@@ -241,6 +243,7 @@ impl<'a> Planner<'a> {
     }
 
     fn place(&mut self, plan: &LogicalPlan, request: Request) -> Result<Placed> {
+        checkpoint();
         if let Some(unnest) = Unnest::of(plan) {
             return self.unnest(plan, unnest, &request);
         }
@@ -346,6 +349,7 @@ impl<'a> Planner<'a> {
     }
 
     fn expr(&self, expr: &Expr, input: &DFSchema) -> Result<Arc<dyn PhysicalExpr>> {
+        checkpoint();
         create_physical_expr(expr, input, &self.props, &self.context)
     }
 

@@ -2,18 +2,23 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Int64Array, RecordBatch};
+use arrow::array::{Int64Array, RecordBatch, RecordBatchOptions};
 use arrow::compute::cast;
 use arrow::datatypes::SchemaRef;
 use datafusion::common::tree_node::TreeNode;
-use datafusion::common::{DFSchema, Result, internal_datafusion_err};
+use datafusion::common::{DFSchema, Result, ScalarValue, internal_datafusion_err};
 use datafusion::datasource::memory::MemorySourceConfig;
+use datafusion::execution::context::ExecutionProps;
+use datafusion::logical_expr::physical_planning_context::PhysicalPlanningContext;
 use datafusion::logical_expr::{EmptyRelation, Expr, LogicalPlan, TableScan, Values};
+use datafusion::physical_expr::create_physical_expr;
 use datafusion::physical_plan::empty::EmptyExec;
 use datafusion::physical_plan::filter::{FilterExec, batch_filter};
 use datafusion::physical_plan::placeholder_row::PlaceholderRowExec;
-use slipher_common::source::Relation;
+use slipher_common::SqlError;
+use slipher_common::source::{Literals, Relation};
 use slipher_common::spec::{KeyFilterUse, ScanSpec};
+use slipher_optimizer::optimize_constant;
 use slipher_sql::{LeaderFunction, Recursion, Rounds, Series};
 use slipher_transport::plan::{Spec, SpecExec};
 
@@ -75,6 +80,19 @@ fn in_memory(rows: RecordBatch) -> Result<Placed> {
         schema,
         None,
     )?))
+}
+
+/// The value of a bound expression that reads no column.
+pub fn evaluate(expr: Expr) -> Result<ScalarValue, SqlError> {
+    let (props, context) = (ExecutionProps::new(), PhysicalPlanningContext::default());
+    let nothing = DFSchema::empty_ref();
+    let expr = create_physical_expr(&optimize_constant(expr)?, nothing, &props, &context)?;
+    let one_row = RecordBatchOptions::new().with_row_count(Some(1));
+    let row = RecordBatch::try_new_with_options(Arc::clone(nothing.inner()), Vec::new(), &one_row)?;
+    Ok(ScalarValue::try_from_array(
+        &expr.evaluate(&row)?.into_array(1)?,
+        0,
+    )?)
 }
 
 impl Planner<'_> {
@@ -168,6 +186,15 @@ impl Planner<'_> {
                     label,
                 ),
             }
+        } else if let Some(Literals {
+            schema: fields,
+            batches,
+        }) = Literals::of(scan)
+        {
+            let rows =
+                MemorySourceConfig::try_new_from_batches(Arc::clone(fields), batches.clone())?;
+            let placed = self.narrow(on_leader(rows), scan, &schema, output)?;
+            (placed, Label::new("Values Scan"))
         } else if let Some(rounds) = Rounds::of(scan) {
             let kind = if Recursion::of(scan).is_some() {
                 "Recursive Union"

@@ -96,6 +96,7 @@ async fn keep_up(warehouse: Arc<Warehouse>, table: TableId) -> Result<()> {
         transaction: Transaction::begin(&warehouse.catalog, scope.process_id),
         query: warehouse.catalog.new_query_id().await?,
         job: warehouse.workload.maintenance_job(),
+        _memory: None,
         notices: Notices::channel().0,
         scope,
         warehouse,

@@ -12,7 +12,7 @@ mod transaction;
 
 use std::collections::BTreeMap;
 use std::sync::atomic::Ordering;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, Weak};
 
 use slipher_common::Result;
 use slipher_common::access::PrincipalKind;
@@ -33,7 +33,7 @@ use crate::commands::{
     Arguments, Command, Names, Scope, Warehouse, compression_columns, definition_column,
     no_such_database, plan_column, snapshot_columns, text_column, text_rows,
 };
-use crate::workload::{Entry, Presence, recorded_text};
+use crate::workload::{Entry, Planning, Presence, recorded_text};
 
 pub struct Session {
     warehouse: Arc<Warehouse>,
@@ -45,6 +45,8 @@ pub struct Session {
     _presence: Presence,
     /// Of the statement that is running, for the history.
     text: String,
+    /// Of that statement too.
+    planning: Weak<Planning>,
     temporary: Arc<OnceLock<SchemaId>>,
     notices: Notices,
     settings: Settings,
@@ -77,6 +79,7 @@ impl Session {
                 max_connections,
             )?,
             text: String::new(),
+            planning: Weak::new(),
             temporary: Arc::default(),
             warehouse,
             login,
@@ -99,10 +102,15 @@ impl Session {
         let mut session = Self::new(Arc::clone(warehouse), login, Notices::channel().0, None)?;
         session.text = recorded_text(text).to_owned();
         tokio::select! {
-            outcome = session.run(statement, &[]) => drop(outcome?),
+            outcome = session.new_planning().follow(session.run(statement, &[])) => drop(outcome?),
             error = control.interrupted() => return Err(error),
         }
         session.commit().await
+    }
+
+    fn new_planning(&self) -> Arc<Planning> {
+        let budget = Arc::clone(&self.warehouse.cluster.budget);
+        Planning::new(budget, self.login.control.clone())
     }
 
     fn scope(&self, settings: Arc<Draft>) -> Result<Scope> {
@@ -295,6 +303,7 @@ impl Session {
                 .begin(entry, &scope.names.rights, self.login.control.clone());
         let command = Command {
             job: Arc::clone(&recording.job),
+            _memory: self.planning.upgrade(),
             scope,
             notices: self.notices(),
             warehouse,

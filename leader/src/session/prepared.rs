@@ -13,10 +13,12 @@ use slipher_sql::{BoundArguments, Parameters, bind_arguments};
 
 use super::Session;
 use crate::commands::Arguments;
+use crate::workload::Planning;
 
 pub struct Prepared {
     statement: Statement,
     parameters: Vec<SqlType>,
+    _memory: Option<Arc<Planning>>,
 }
 
 impl Session {
@@ -31,9 +33,12 @@ impl Session {
             return Err(SqlError::new(SqlState::DuplicatePreparedStatement, message));
         }
         let declared: Vec<_> = types.iter().copied().map(Some).collect();
+        // Copied first, so that the copy is counted as it is described.
+        let statement = Statement::clone(statement);
         let prepared = Prepared {
-            parameters: self.description(statement, &declared)?.parameters,
-            statement: Statement::clone(statement),
+            parameters: self.description(&statement, &declared)?.parameters,
+            statement,
+            _memory: self.planning.upgrade(),
         };
         self.prepared.insert(name.clone(), Arc::new(prepared));
         Ok(Response::done("PREPARE"))

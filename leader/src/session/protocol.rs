@@ -1,11 +1,11 @@
 //! The session as the wire protocol drives it.
 
-use std::future::poll_fn;
-use std::pin::pin;
+use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use datafusion::common::ScalarValue;
+use futures::TryFutureExt;
 use slipher_common::Result;
 use slipher_common::text::format::Style;
 use slipher_common::types::{ResultColumn, SqlType};
@@ -16,51 +16,53 @@ use slipher_sql::statement::Statement;
 use super::settings::{IDLE_TIMEOUT, STATEMENT_TIMEOUT};
 use super::transaction::Block;
 use super::{Session, record};
+use crate::workload::Planning;
 
-/// Parsing and planning never pause, and for so much text they would hold up logins and heartbeats.
-const LONG_SQL_BYTES: usize = 16 << 10;
-
-fn aside_if_long<T>(sql: &str, work: impl FnOnce() -> T) -> T {
-    match sql.len() > LONG_SQL_BYTES {
-        true => tokio::task::block_in_place(work),
-        false => work(),
-    }
+/// A statement, and the memory of the script that it is part of.
+pub struct Counted {
+    parsed: Parsed,
+    _memory: Arc<Planning>,
 }
 
 #[async_trait]
 impl slipher_protocol::Session for Session {
-    type Statement = Parsed;
+    type Statement = Counted;
 
-    fn parse(&mut self, sql: &str) -> Result<Vec<Parsed>> {
-        aside_if_long(sql, || {
-            slipher_sql::parse_script(sql, self.settings.lexicon())
-        })
+    fn parse(&mut self, sql: &str) -> Result<Vec<Counted>> {
+        let planning = self.new_planning();
+        let script = planning.run(|| slipher_sql::parse_script(sql, self.settings.lexicon()))??;
+        let counted = script.into_iter().map(|parsed| Counted {
+            parsed,
+            _memory: Arc::clone(&planning),
+        });
+        Ok(counted.collect())
     }
 
     async fn describe(
         &mut self,
-        parsed: &Parsed,
+        Counted { parsed, .. }: &Counted,
         declared: &[Option<SqlType>],
     ) -> Result<Description> {
         if self.block == Block::Failed {
             self.admit(&parsed.statement)?;
         }
-        let description = aside_if_long(parsed.source.text(), || {
-            self.description(&parsed.statement, declared)
-        });
-        description.map_err(|error| parsed.source.locate(error))
+        self.new_planning().run(|| {
+            let description = self.description(&parsed.statement, declared);
+            description.map_err(|error| parsed.source.locate(error))
+        })?
     }
 
     async fn execute(
         &mut self,
-        parsed: &Parsed,
+        Counted { parsed, .. }: &Counted,
         arguments: Vec<(SqlType, ScalarValue)>,
     ) -> Result<Response> {
         self.text = record::text_of(parsed);
-        let mut running = pin!(self.run(&parsed.statement, &arguments));
-        let text = parsed.source.text();
-        let outcome = poll_fn(|waker| aside_if_long(text, || running.as_mut().poll(waker))).await;
-        outcome.map_err(|error| parsed.source.locate(error))
+        let planning = self.new_planning();
+        self.planning = Arc::downgrade(&planning);
+        let running = self.run(&parsed.statement, &arguments);
+        let running = running.map_err(|error| parsed.source.locate(error));
+        planning.follow(running).await
     }
 
     async fn settle(&mut self) -> Result<()> {
@@ -71,11 +73,11 @@ impl slipher_protocol::Session for Session {
         Some(self.cursor(name).ok()?.columns.clone())
     }
 
-    fn is_cancellable(parsed: &Parsed) -> bool {
+    fn is_cancellable(Counted { parsed, .. }: &Counted) -> bool {
         !matches!(parsed.statement, Statement::Commit)
     }
 
-    fn rows_tag(parsed: &Parsed, rows: usize) -> String {
+    fn rows_tag(Counted { parsed, .. }: &Counted, rows: usize) -> String {
         match parsed.statement {
             Statement::Show { .. } | Statement::ShowDefinition(_) | Statement::Operation(_) => {
                 "SHOW".to_owned()

@@ -3,6 +3,7 @@
 mod config;
 mod history;
 mod job;
+mod planning;
 mod queues;
 mod sessions;
 
@@ -18,6 +19,7 @@ pub use self::config::WlmConfig;
 use self::history::History;
 pub use self::history::{Entry, Status, recorded_text};
 pub use self::job::{Job, Recording};
+pub use self::planning::Planning;
 pub use self::queues::MAX_SHORT_TIME;
 use self::queues::Queues;
 pub use self::sessions::{Attendee, Presence, Sessions, check_signals, signal_of};

@@ -13,7 +13,7 @@ use std::sync::Arc;
 
 use datafusion::common::{Column, DFSchema};
 use datafusion::logical_expr::{Aggregate, Expr, GroupingSet, LogicalPlan, TableScan};
-use slipher_common::source::Relation;
+use slipher_common::source::{Literals, Relation};
 use slipher_common::unnest::Unnest;
 
 pub(crate) use self::column::ColumnEstimate;
@@ -171,7 +171,8 @@ impl Estimator {
 
     fn scan(&mut self, scan: &TableScan) -> Estimate {
         let Some(relation) = Relation::of(scan) else {
-            return Estimate::opaque(UNKNOWN_ROWS, &scan.projected_schema);
+            let rows = Literals::of(scan).map_or(UNKNOWN_ROWS, |it| it.rows() as f64);
+            return Estimate::opaque(rows, &scan.projected_schema);
         };
         self.scans += 1;
         let stored = |position| ColumnEstimate::stored(relation, position, self.scans);

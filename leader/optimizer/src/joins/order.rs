@@ -7,6 +7,7 @@
 use std::rc::Rc;
 
 use datafusion::common::{Result, internal_datafusion_err};
+use slipher_common::checkpoint::checkpoint;
 
 use super::graph::Graph;
 use super::{Inputs, is_subset};
@@ -112,6 +113,7 @@ struct Pair<'a> {
 
 impl<'a> Pair<'a> {
     fn new(graph: &'a Graph, a: &'a Rc<Tree>, b: &'a Rc<Tree>) -> Option<Self> {
+        checkpoint();
         let (left, right, needs) = match (graph.attachment(a.inputs), graph.attachment(b.inputs)) {
             (None, None) => (a, b, 0),
             (None, Some(attachment)) => (a, b, attachment.needs),

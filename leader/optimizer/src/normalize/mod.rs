@@ -17,6 +17,7 @@ use datafusion::logical_expr::{
     Distinct, EmptyRelation, Expr, FetchType, Join, Limit, LogicalPlan, SkipType, SortExpr,
     Subquery, TableScan, Union, Values,
 };
+use slipher_common::checkpoint::checkpoint;
 use slipher_common::unnest::Unnest;
 use slipher_common::{SqlError, SqlState};
 
@@ -350,6 +351,7 @@ impl Normalizer<'_> {
 
     fn expr(&mut self, expr: &Expr, scope: &Scope) -> Result<Expr> {
         let renamed = expr.clone().transform_up(|mut part| {
+            checkpoint();
             match &mut part {
                 Expr::Alias(alias) => part = std::mem::take(&mut alias.expr),
                 Expr::Column(column) => *column = scope.rename(column)?,

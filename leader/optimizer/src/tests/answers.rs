@@ -25,7 +25,7 @@ use slipher_common::{Result, SqlError};
 use slipher_functions::cast::{CastKind, cast_array};
 use slipher_sql::Series;
 use slipher_sql::limits::STACK_BYTES;
-use slipher_sql::statement::{CreateTable, Statement};
+use slipher_sql::statement::{CreateTable, InsertRows, Statement};
 use sqllogictest::{DB, DBOutput, DefaultColumnType, Runner};
 use tokio::runtime::{Builder, Runtime};
 
@@ -120,8 +120,10 @@ impl DB for Database {
                     .insert(table.table.name.table.clone(), table);
             }
             Statement::Insert(insert) => {
-                let source = insert.source.unwrap().to_string();
-                self.fill(&insert.table.table, &source)?;
+                let InsertRows::Query(rows) = insert.rows else {
+                    unreachable!()
+                };
+                self.fill(&insert.table.table, &rows.to_string())?;
             }
             _ => return self.query(sql),
         }

@@ -3,6 +3,7 @@
 use std::any::TypeId;
 use std::cell::Cell;
 
+use slipher_common::checkpoint::checkpoint;
 use sqlparser::ast::{Expr, UnaryOperator, Value};
 use sqlparser::dialect::{Dialect, PostgreSqlDialect, Precedence, RedshiftSqlDialect};
 use sqlparser::keywords::Keyword;
@@ -158,6 +159,7 @@ impl Dialect for Redshift {
     }
 
     fn parse_prefix(&self, parser: &mut Parser) -> Option<Result<Expr, ParserError>> {
+        checkpoint();
         let Some(left) = self.operands_left.get().checked_sub(1) else {
             return Some(Err(ParserError::RecursionLimitExceeded));
         };

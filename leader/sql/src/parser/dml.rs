@@ -7,9 +7,12 @@ use sqlparser::keywords::Keyword;
 use sqlparser::parser::Parser;
 use sqlparser::tokenizer::Token;
 
+use super::long_values::LongValues;
 use super::reader::Reader;
 use super::words::is;
-use crate::statement::{Action, ConflictTarget, Form, Insert, MergeClause, Modify, Statement};
+use crate::statement::{
+    Action, ConflictTarget, Form, Insert, InsertRows, MergeClause, Modify, Statement,
+};
 use crate::syntax;
 
 /// Returns `None`, having read nothing, if the statement is of another kind.
@@ -63,13 +66,16 @@ fn insert(reader: &mut Reader, with: Option<With>) -> Result<Insert> {
         true => Vec::new(),
         false => reader.optional_names()?,
     };
-    let source = (!reader.eat("default values"))
-        .then(|| reader.query())
-        .transpose()?;
-    let source = source.map(|query| match with {
-        Some(_) => syntax::query(with, SetExpr::Query(query)),
-        None => query,
-    });
+    let rows = if let Some(values) = LongValues::parse(reader)? {
+        InsertRows::Long(values)
+    } else if reader.eat("default values") {
+        InsertRows::Defaults
+    } else {
+        InsertRows::Query(match with {
+            Some(_) => syntax::query(with, SetExpr::Query(reader.query()?)),
+            None => reader.query()?,
+        })
+    };
     let on_conflict = reader
         .eat("on conflict")
         .then(|| conflict_target(reader))
@@ -77,7 +83,7 @@ fn insert(reader: &mut Reader, with: Option<With>) -> Result<Insert> {
     Ok(Insert {
         table,
         columns,
-        source,
+        rows,
         on_conflict,
     })
 }

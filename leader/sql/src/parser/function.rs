@@ -7,6 +7,7 @@ use sqlparser::tokenizer::Token;
 
 use super::dialect::Redshift;
 use super::reader::Reader;
+use super::source::Source;
 use super::types;
 use crate::limits::MAX_FUNCTION_PARAMETERS;
 use crate::statement::{CreateFunction, Ddl, FunctionName};
@@ -192,5 +193,7 @@ fn body(outer: &mut Reader) -> Result<String> {
         reader.expect_token(Token::EOF)?;
         Ok(expression)
     };
-    (Reader::new(&dialect, &text, outer.lexicon).and_then(read)).map_err(|error| error.at(position))
+    let source = Source::whole(&text, outer.lexicon);
+    (Reader::new(&dialect, &source, outer.lexicon).and_then(read))
+        .map_err(|error| error.at(position))
 }

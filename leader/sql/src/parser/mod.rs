@@ -17,6 +17,7 @@ mod external;
 mod function;
 mod grant;
 mod keywords;
+mod long_values;
 mod maintenance;
 mod operations;
 mod options;
@@ -35,8 +36,7 @@ mod unload;
 mod users;
 mod words;
 
-use std::sync::Arc;
-
+use slipher_common::checkpoint::checkpoint;
 use slipher_common::lexicon::Lexicon;
 use slipher_common::types::SqlType;
 use slipher_common::{Result, SqlError};
@@ -45,9 +45,9 @@ use sqlparser::tokenizer::Token;
 
 use self::dialect::Redshift;
 pub use self::dialect::token_dialect;
+pub use self::long_values::LongValues;
 pub(crate) use self::partiql::UNPIVOT;
 use self::reader::Reader;
-use self::source::Offsets;
 pub use self::source::Source;
 pub(crate) use self::table_names::split_as_of;
 use crate::statement::{Execute, Prepare, Statement, TableName};
@@ -71,31 +71,24 @@ pub fn parse(sql: &str) -> Result<Vec<Statement>> {
 
 /// Parses statements separated by semicolons. Empty ones are left out.
 pub fn parse_script(sql: &str, lexicon: Lexicon) -> Result<Vec<Parsed>> {
-    let dialect = Redshift::default();
-    let mut reader = Reader::new(&dialect, sql, lexicon)?;
+    let (dialect, whole) = (Redshift::default(), Source::whole(sql, lexicon));
+    let mut reader = Reader::new(&dialect, &whole, lexicon)?;
     let mut set_aside: Vec<Reader> = Vec::new();
-    let (text, mut script) = (Arc::from(sql), Vec::new());
-    let mut offsets = Offsets::new(sql);
-    let mut first_byte = 0;
+    let (mut offsets, mut start, mut script) = (whole.offsets(), 1, Vec::new());
     loop {
         while reader.peek() == &Token::SemiColon {
-            first_byte = offsets.of(reader.position() + 1);
+            start = reader.position() + 1;
             reader.advance();
         }
         if reader.peek() == &Token::EOF {
             return Ok(script);
         }
-        let start = reader.position();
+        checkpoint();
         let statement = statement(&mut reader)?;
         if !reader.at_statement_end() {
             return Err(reader.unexpected());
         }
-        let source = Source {
-            text: Arc::clone(&text),
-            positions: start..reader.position(),
-            bytes: first_byte..offsets.of(reader.position()),
-            lexicon: reader.lexicon,
-        };
+        let source = whole.part(start..reader.position(), &mut offsets, reader.lexicon);
         // All of a script is parsed before any of it runs, yet this SET bears on what follows.
         if let Statement::Set { name, value, .. } = &statement
             && let lexicon = reader.lexicon.after(name, value.as_deref())
@@ -104,7 +97,7 @@ pub fn parse_script(sql: &str, lexicon: Lexicon) -> Result<Vec<Parsed>> {
             let known = set_aside
                 .extract_if(.., |other| other.lexicon == lexicon)
                 .next();
-            let mut other = known.map_or_else(|| Reader::new(&dialect, sql, lexicon), Ok)?;
+            let mut other = known.map_or_else(|| Reader::new(&dialect, &whole, lexicon), Ok)?;
             other.catch_up_with(&reader);
             set_aside.push(std::mem::replace(&mut reader, other));
         }
@@ -133,8 +126,8 @@ pub fn parse_name(sql: &str, lexicon: Lexicon) -> Result<TableName> {
 }
 
 fn parse_whole<T>(sql: &str, lexicon: Lexicon, read: fn(&mut Reader) -> Result<T>) -> Result<T> {
-    let dialect = Redshift::default();
-    let mut reader = Reader::new(&dialect, sql, lexicon)?;
+    let (dialect, source) = (Redshift::default(), Source::whole(sql, lexicon));
+    let mut reader = Reader::new(&dialect, &source, lexicon)?;
     let whole = read(&mut reader)?;
     reader.expect_token(Token::EOF).map(|()| whole)
 }

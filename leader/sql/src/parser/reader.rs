@@ -1,5 +1,7 @@
 //! The steps that the grammars of our own statements are written in.
 
+use std::ops::Range;
+
 use slipher_common::lexicon::Lexicon;
 use slipher_common::text::parse::excerpt;
 use slipher_common::{Result, SqlError, SqlState};
@@ -8,7 +10,8 @@ use sqlparser::parser::{Parser, ParserError};
 use sqlparser::tokenizer::{Token, TokenWithSpan};
 
 use super::dialect::Redshift;
-use super::source::Offsets;
+use super::source::{Offsets, Source};
+use super::tokens::Tokens;
 use super::{depth, keywords, split_as_of, tokens};
 use crate::limits::{MAX_NESTING, MAX_STATEMENT_BYTES, too_complex};
 use crate::statement::TableName;
@@ -20,8 +23,9 @@ const RESERVED: &str = "all and as case cast check constraint create default dis
 
 pub(super) struct Reader<'a> {
     parser: Parser<'a>,
-    sql: &'a str,
+    source: &'a Source,
     offsets: Offsets<'a>,
+    left_out: Vec<Range<u32>>,
     /// The position just past the text.
     end: u32,
     /// Whether errors must not quote the statement, which may hold credentials.
@@ -30,22 +34,27 @@ pub(super) struct Reader<'a> {
 }
 
 impl<'a> Reader<'a> {
-    pub(super) fn new(dialect: &'a Redshift, sql: &'a str, lexicon: Lexicon) -> Result<Self> {
+    pub(super) fn new(dialect: &'a Redshift, source: &'a Source, lexicon: Lexicon) -> Result<Self> {
+        let sql = source.untrimmed();
         if sql.len() > MAX_STATEMENT_BYTES {
             let message = format!("statement is longer than {} MB", MAX_STATEMENT_BYTES >> 20);
             return Err(SqlError::new(SqlState::ProgramLimitExceeded, message));
         }
-        let tokens = tokens::tokenize(dialect, sql, lexicon)?;
+        let Tokens {
+            list: tokens,
+            left_out,
+        } = tokens::tokenize(dialect, sql, source.position, lexicon)?;
         depth::check_tokens(&tokens)?;
         dialect.allow_work_for(tokens.len());
-        let end = tokens.last().map_or(1, |last| last.span.end.column as u32);
+        let end = source.position + sql.chars().count() as u32;
         let parser = Parser::new(dialect)
             .with_recursion_limit(MAX_NESTING)
             .with_tokens_with_locations(tokens);
         Ok(Self {
             parser,
-            sql,
-            offsets: Offsets::new(sql),
+            source,
+            offsets: source.offsets(),
+            left_out,
             end,
             confidential: false,
             lexicon,
@@ -78,6 +87,21 @@ impl<'a> Reader<'a> {
         while self.position() < other.position() {
             self.advance();
         }
+    }
+
+    /// The text that was left out between the next token and the one after it.
+    pub(super) fn left_out_after_next(&mut self) -> Vec<Source> {
+        let after = match self.parser.peek_nth_token_ref(1) {
+            last if last.token == Token::EOF => self.end,
+            token => token.span.start.column as u32,
+        };
+        let [first, end] =
+            [self.position(), after].map(|at| self.left_out.partition_point(|it| it.start < at));
+        let part = |it: &Range<u32>| {
+            self.source
+                .part(it.clone(), &mut self.offsets, self.lexicon)
+        };
+        self.left_out[first..end].iter().map(part).collect()
     }
 
     /// The `n`th token from here, if it is an unquoted word.
@@ -165,7 +189,8 @@ impl<'a> Reader<'a> {
         let name = self.separated(Token::Colon, Self::identifier)?.join(":");
         let [start, end] = [span.start, span.end].map(|at| self.offsets.of(at.column as u32));
         let written = self
-            .sql
+            .source
+            .untrimmed()
             .get(start + 1..end.saturating_sub(1))
             .filter(|_| is_quoted);
         let written = written
@@ -305,12 +330,12 @@ impl<'a> Reader<'a> {
 
     /// What has been read since that position, as it was written.
     pub(super) fn text_since(&self, start: u32) -> String {
-        let written = self.sql.chars().take(self.position() as usize - 1);
-        written
-            .skip(start as usize - 1)
-            .collect::<String>()
-            .trim_end()
-            .to_owned()
+        let written = (self.source).part(
+            start..self.position(),
+            &mut self.source.offsets(),
+            self.lexicon,
+        );
+        written.untrimmed().trim_end().to_owned()
     }
 
     /// Reads an expression, and returns text that reads as the same one.

@@ -20,34 +20,75 @@ use super::tokens;
 pub struct Source {
     /// All that the client sent with it.
     pub(super) text: Arc<str>,
-    pub(super) positions: Range<u32>,
-    /// The same stretch of `text`.
     pub(super) bytes: Range<usize>,
+    /// That of the first of those bytes.
+    pub(super) position: u32,
     pub(super) lexicon: Lexicon,
 }
 
 impl Source {
+    pub(super) fn whole(sql: &str, lexicon: Lexicon) -> Self {
+        Self {
+            text: sql.into(),
+            bytes: 0..sql.len(),
+            position: 1,
+            lexicon,
+        }
+    }
+
+    /// `offsets` must be those of this source.
+    pub(super) fn part(
+        &self,
+        positions: Range<u32>,
+        offsets: &mut Offsets,
+        lexicon: Lexicon,
+    ) -> Self {
+        let [start, end] =
+            [positions.start, positions.end].map(|at| self.bytes.start + offsets.of(at));
+        Self {
+            text: Arc::clone(&self.text),
+            bytes: start..end,
+            position: positions.start,
+            lexicon,
+        }
+    }
+
+    pub(super) fn untrimmed(&self) -> &str {
+        &self.text[self.bytes.clone()]
+    }
+
+    pub(super) fn offsets(&self) -> Offsets<'_> {
+        Offsets::new(self.untrimmed(), self.position)
+    }
+
+    fn tokens(&self) -> Vec<TokenWithSpan> {
+        let tokens = tokens::tokenize(
+            &Redshift::default(),
+            self.untrimmed(),
+            self.position,
+            self.lexicon,
+        );
+        tokens.unwrap_or_default().list
+    }
+
     /// The statement, with the comments before it.
     pub fn text(&self) -> &str {
-        self.text[self.bytes.clone()].trim()
+        self.untrimmed().trim()
     }
 
     /// Without its comments, and with `'***'` for each string that follows PASSWORD.
     pub fn text_without_passwords(&self) -> String {
-        let tokens =
-            tokens::tokenize(&Redshift::default(), self.text(), self.lexicon).unwrap_or_default();
-        let (mut offsets, mut kept, mut is_secret) =
-            (Offsets::new(self.text()), String::new(), false);
-        for token in tokens {
+        let (mut offsets, mut kept, mut is_secret) = (self.offsets(), String::new(), false);
+        for token in self.tokens() {
             let bytes = offsets.of(position(&token))..offsets.of(token.span.end.column as u32);
             kept += match &token.token {
                 Token::Whitespace(_) => " ",
                 Token::Word(word) => {
                     is_secret = word.value.eq_ignore_ascii_case("password");
-                    &self.text()[bytes]
+                    &self.untrimmed()[bytes]
                 }
                 _ if is_secret => "'***'",
-                _ => &self.text()[bytes],
+                _ => &self.untrimmed()[bytes],
             };
         }
         kept.trim().to_owned()
@@ -62,12 +103,8 @@ impl Source {
         if error.position.is_some() || !about_text {
             return error;
         }
-        let tokens = tokens::tokenize(&Redshift::default(), &self.text, self.lexicon);
-        let mut tokens = tokens.unwrap_or_default();
-        tokens.retain(|token| {
-            !matches!(token.token, Token::Whitespace(_))
-                && self.positions.contains(&position(token))
-        });
+        let mut tokens = self.tokens();
+        tokens.retain(|token| !matches!(token.token, Token::Whitespace(_)));
         SqlError {
             position: Tokens(&tokens)
                 .subject(&error)
@@ -84,9 +121,10 @@ pub(super) struct Offsets<'a> {
 }
 
 impl<'a> Offsets<'a> {
-    pub(super) fn new(text: &'a str) -> Self {
+    /// `position` is that of the first character.
+    pub(super) fn new(text: &'a str, position: u32) -> Self {
         let rest = text.char_indices();
-        Self { rest, position: 1 }
+        Self { rest, position }
     }
 
     pub(super) fn of(&mut self, position: u32) -> usize {

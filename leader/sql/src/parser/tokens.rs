@@ -3,49 +3,131 @@
 //! Every token is placed on line 1, at the column of its character in the whole text. So any
 //! span in a syntax tree is a position as the wire protocol counts them.
 
-use slipher_common::lexicon::Lexicon;
+use std::ops::Range;
+
+use slipher_common::checkpoint::checkpoint;
+use slipher_common::lexicon::{Lexicon, quote_literal};
 use slipher_common::{Result, SqlError, SqlState};
-use sqlparser::tokenizer::{Location, Token, TokenWithSpan, Tokenizer};
+use sqlparser::tokenizer::{Location, Token, TokenWithSpan, Tokenizer, TokenizerError};
 
 use super::dialect::Redshift;
+use super::long_values::Sifter;
+use super::source::Offsets;
 use crate::limits::MAX_IDENTIFIER_BYTES;
-use slipher_common::lexicon::quote_literal;
 
+/// How much text is split at a time, unless one token is longer.
+const WINDOW_BYTES: usize = 64 << 10;
+
+#[derive(Default)]
+pub(super) struct Tokens {
+    pub list: Vec<TokenWithSpan>,
+    /// The positions of the rows that the list [leaves out](super::long_values), in order.
+    pub left_out: Vec<Range<u32>>,
+}
+
+/// `position` is that of the first character of `sql`.
 pub(super) fn tokenize(
     dialect: &Redshift,
     sql: &str,
+    position: u32,
     lexicon: Lexicon,
-) -> Result<Vec<TokenWithSpan>> {
+) -> Result<Tokens> {
+    dialect.conforming_strings.set(lexicon.conforming_strings);
+    let mut sifter = Sifter::default();
+    split(dialect, sql, position, lexicon, |token| sifter.push(token))?;
+    let mut tokens = match sifter.finish() {
+        Some(tokens) => tokens,
+        None => {
+            let mut all = Tokens::default();
+            split(dialect, sql, position, lexicon, |it| all.list.push(it))?;
+            all
+        }
+    };
+    let list = &mut tokens.list;
+    super::table_names::join_sharps(list);
+    super::table_names::join_as_of(list);
+    super::words::enclose_excluded(list);
+    super::words::unwrap_operators(list);
+    super::words::put_top_first(list);
+    super::partiql::join_unpivot_to_path(list);
+    Ok(tokens)
+}
+
+/// Tokens take many times their text's memory, so `take` gets them as they come.
+fn split(
+    dialect: &Redshift,
+    mut sql: &str,
+    mut position: u32,
+    lexicon: Lexicon,
+    mut take: impl FnMut(TokenWithSpan),
+) -> Result<()> {
+    let mut window_bytes = WINDOW_BYTES;
+    loop {
+        let window = &sql[..sql.floor_char_boundary(window_bytes)];
+        let (mut tokens, outcome) = split_window(dialect, window, position);
+        let is_last = window.len() == sql.len();
+        if is_last {
+            outcome?;
+        } else {
+            // The last may be cut short. After a separator, text reads the same whatever came before.
+            tokens.pop();
+            while tokens.pop_if(|it| !is_separator(&it.token)).is_some() {}
+        }
+        let end = tokens.last().map(|last| last.span.end.column as u32);
+        for mut token in tokens {
+            let start = token.span.start.column as u32;
+            normalize(&mut token.token, lexicon).map_err(|error| error.at(start))?;
+            take(token);
+        }
+        match end {
+            _ if is_last => return Ok(()),
+            Some(end) => {
+                sql = &sql[Offsets::new(sql, position).of(end)..];
+                (position, window_bytes) = (end, WINDOW_BYTES);
+            }
+            None => window_bytes *= 2,
+        }
+    }
+}
+
+fn is_separator(token: &Token) -> bool {
+    matches!(
+        token,
+        Token::Comma | Token::SemiColon | Token::Whitespace(_)
+    )
+}
+
+/// The tokens up to the first error, if there is one.
+fn split_window(dialect: &Redshift, sql: &str, position: u32) -> (Vec<TokenWithSpan>, Result<()>) {
     let newlines = sql.chars().zip(1..).filter(|&(ch, _)| ch == '\n');
     let before_line: Vec<u64> = [0].into_iter().chain(newlines.map(|(_, at)| at)).collect();
     let flatten = |at: Location| {
         let before = before_line.get((at.line as usize).saturating_sub(1));
-        Location::new(1, before.unwrap_or(&0) + at.column)
+        Location::new(
+            1,
+            u64::from(position) - 1 + before.unwrap_or(&0) + at.column,
+        )
     };
-
-    dialect.conforming_strings.set(lexicon.conforming_strings);
-    let mut tokens = Tokenizer::new(dialect, sql)
+    let mut tokens = Vec::new();
+    let outcome = Tokenizer::new(dialect, sql)
         .with_unescape(false)
-        .tokenize_with_location()
-        .map_err(|error| {
-            let message = match error.message.starts_with("Expected close delimiter") {
-                true => "unterminated quoted identifier".to_owned(),
-                false if error.message.ends_with("comment") => "unterminated /* comment".to_owned(),
-                false => error.message.to_lowercase(),
-            };
-            SqlError::new(SqlState::SyntaxError, message).at(flatten(error.location).column as u32)
-        })?;
-    for TokenWithSpan { token, span } in &mut tokens {
-        (span.start, span.end) = (flatten(span.start), flatten(span.end));
-        normalize(token, lexicon).map_err(|error| error.at(span.start.column as u32))?;
-    }
-    super::table_names::join_sharps(&mut tokens);
-    super::table_names::join_as_of(&mut tokens);
-    super::words::enclose_excluded(&mut tokens);
-    super::words::unwrap_operators(&mut tokens);
-    super::words::put_top_first(&mut tokens);
-    super::partiql::join_unpivot_to_path(&mut tokens);
-    Ok(tokens)
+        .tokenize_with_location_into_buf_with_mapper(&mut tokens, |mut token| {
+            checkpoint();
+            token.span.start = flatten(token.span.start);
+            token.span.end = flatten(token.span.end);
+            token
+        });
+    let place = |error: TokenizerError| reword(&error).at(flatten(error.location).column as u32);
+    (tokens, outcome.map_err(place))
+}
+
+fn reword(error: &TokenizerError) -> SqlError {
+    let message = match error.message.starts_with("Expected close delimiter") {
+        true => "unterminated quoted identifier".to_owned(),
+        false if error.message.ends_with("comment") => "unterminated /* comment".to_owned(),
+        false => error.message.to_lowercase(),
+    };
+    SqlError::new(SqlState::SyntaxError, message)
 }
 
 fn normalize(token: &mut Token, lexicon: Lexicon) -> Result<()> {

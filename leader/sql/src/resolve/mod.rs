@@ -44,6 +44,7 @@ use datafusion::logical_expr::{
     AggregateUDF, Expr, HigherOrderUDF, LogicalPlan, ScalarUDF, TableSource, WindowUDF,
 };
 use datafusion::sql::planner::{ParserOptions, PlannerContext, SqlToRel};
+use slipher_common::checkpoint::checkpoint;
 use slipher_common::{Result, SqlError, SqlState};
 use sqlparser::ast;
 
@@ -181,6 +182,7 @@ impl<'a> Provider<'a> {
     }
 
     fn call(&self, name: &str, over_rows: bool) -> Option<pending::Pending> {
+        checkpoint();
         let op = self.prepared.calls.get(name)?;
         (matches!(op, Op::Grouping | Op::Aggregate(_) | Op::Window(_)) == over_rows)
             .then(|| op.clone().pending())

@@ -11,6 +11,7 @@ use datafusion::logical_expr::planner::{
 };
 use datafusion::logical_expr::select_expr::SelectExpr;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, Projection, SubqueryAlias};
+use slipher_common::checkpoint::checkpoint;
 use slipher_common::{Result, SqlError, SqlState};
 use sqlparser::ast::{TableAlias, TableFactor};
 
@@ -31,6 +32,7 @@ impl RelationPlanner for Relations {
         mut table: TableFactor,
         context: &mut dyn RelationPlannerContext,
     ) -> PlanResult<RelationPlanning> {
+        checkpoint();
         let plan = if let Some(alias) = alias_of(&mut table).and_then(Option::take) {
             // Without its alias, the item comes back here and is then left to `SqlToRel`.
             let is_join = matches!(table, TableFactor::NestedJoin { .. });
@@ -196,6 +198,7 @@ pub(crate) fn check_plan_size(plan: &LogicalPlan) -> Result<()> {
 }
 
 fn check_size(plan: &LogicalPlan, depth: usize, nodes: &mut usize) -> Result<()> {
+    checkpoint();
     *nodes += 1;
     if depth > MAX_PLAN_DEPTH || *nodes > MAX_PLAN_NODES {
         return Err(too_complex());

@@ -5,19 +5,39 @@ use slipher_common::files::{Encryption, InputFile};
 use slipher_common::lexicon::Lexicon;
 use slipher_common::load::{CopySource, FileFormat, S3Access};
 use slipher_common::unload::UnloadLayout;
-use sqlparser::ast::{Expr, Query, TableFactor, TableWithJoins, With};
+use sqlparser::ast::{Expr, Query, SetExpr, TableFactor, TableWithJoins, With};
 
 use super::TableName;
+use crate::parser::LongValues;
 
 #[derive(Clone, Debug)]
 pub struct Insert {
     pub table: TableName,
     /// Empty if the statement lists none.
     pub columns: Vec<String>,
-    /// `None` for DEFAULT VALUES.
-    pub source: Option<Box<Query>>,
+    pub rows: InsertRows,
     /// For ON CONFLICT DO NOTHING.
     pub on_conflict: Option<ConflictTarget>,
+}
+
+#[derive(Clone, Debug)]
+pub enum InsertRows {
+    Defaults,
+    Query(Box<Query>),
+    Long(LongValues),
+}
+
+impl InsertRows {
+    /// Whether the statement puts them in an order.
+    pub fn are_ordered(&self) -> bool {
+        match self {
+            Self::Defaults => false,
+            Self::Query(query) => {
+                query.order_by.is_some() || matches!(*query.body, SetExpr::Values(_))
+            }
+            Self::Long(_) => true,
+        }
+    }
 }
 
 /// The keys under which a row that is there already is passed over.

@@ -6,6 +6,7 @@ use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{Column, DFSchemaRef, ExprSchema, ScalarValue, Spans};
 use datafusion::logical_expr::expr::{Exists, InList, InSubquery, SetComparison};
 use datafusion::logical_expr::{Between, Case, Expr, LogicalPlan, Operator, Subquery, lit};
+use slipher_common::checkpoint::checkpoint;
 use slipher_common::types::SqlType;
 use slipher_common::{Result, SqlError, SqlState};
 
@@ -76,6 +77,7 @@ pub(crate) fn has_subquery(expr: &Expr) -> bool {
 impl Typer<'_> {
     /// Recurses for every level of an expression, so its arms are calls that keep its frame small.
     pub(super) fn expr(&mut self, expr: &Expr, scope: &Scope) -> Result<Typed> {
+        checkpoint();
         match expr {
             Expr::Alias(alias) => self.expr(&alias.expr, scope),
             Expr::ScalarFunction(call) => match Op::of_scalar(&call.func) {

@@ -14,6 +14,7 @@ mod expr;
 mod functions;
 mod grouping;
 mod grouping_sets;
+mod literal_rows;
 mod moments;
 mod operators;
 mod recursion;
@@ -39,6 +40,7 @@ use datafusion::logical_expr::{
     Distinct, Expr, Filter, Join, JoinConstraint, JoinType, Limit, LogicalPlan, LogicalPlanBuilder,
     Projection, Sort, TableScan, lit,
 };
+use slipher_common::checkpoint::checkpoint;
 use slipher_common::source::Relation;
 use slipher_common::types::{ResultColumn, SqlType};
 use slipher_common::{Result, SqlError, SqlState};
@@ -50,6 +52,7 @@ pub(crate) use self::expr::has_subquery;
 use self::expr::{Scope, parameter_value};
 pub use self::functions::check_function;
 pub(crate) use self::functions::{check_function_name, is_builtin};
+pub(crate) use self::literal_rows::LiteralRows;
 use self::operators::condition;
 pub(crate) use self::rows::Rows;
 pub use self::session::{bind_arguments, duration_micros, instant_micros};
@@ -169,6 +172,7 @@ impl<'a> Typer<'a> {
 
     /// Recurses for every level of a plan, so it does little else.
     pub(crate) fn plan(&mut self, plan: &LogicalPlan) -> Result<Rows> {
+        checkpoint();
         if let LogicalPlan::SubqueryAlias(alias) = plan
             && let Some(marker) = resolve::recursion::Marker::of(alias.alias.table())
         {

@@ -72,11 +72,7 @@ impl Rows {
         let mut rows = vec![Vec::new(); height];
         for column in columns {
             for (row, cell) in rows.iter_mut().zip(column) {
-                if has_subquery(&cell.expr) {
-                    return Err(SqlError::unsupported(
-                        "a subquery in VALUES of several rows",
-                    ));
-                }
+                refuse_subquery(&cell)?;
                 row.push(cell.expr);
             }
         }
@@ -161,5 +157,14 @@ impl Rows {
             LogicalPlan::SubqueryAlias(SubqueryAlias::try_new(input, name)?),
             &columns,
         ))
+    }
+}
+
+pub(super) fn refuse_subquery(cell: &Typed) -> Result<()> {
+    match has_subquery(&cell.expr) {
+        true => Err(SqlError::unsupported(
+            "a subquery in VALUES of several rows",
+        )),
+        false => Ok(()),
     }
 }

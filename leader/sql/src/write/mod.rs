@@ -6,7 +6,7 @@ mod merge;
 mod modify;
 
 pub use self::columns::{bind_copy, bind_default};
-pub use self::insert::bind_insert;
+pub use self::insert::{Evaluate, bind_fill, bind_insert};
 pub use self::modify::bind_modify;
 use crate::BoundQuery;
 

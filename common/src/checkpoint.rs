@@ -1,0 +1,83 @@
+//! Lets work that never pauses be measured and stopped.
+//!
+//! Parsing and planning call [`checkpoint`] for each token, expression and operator. Much of that
+//! happens in hooks of `sqlparser` and DataFusion, which cannot fail or whose errors are taken as a
+//! reason to try something else. So a stop unwinds the stack, up to [`supervised`]. Nothing that
+//! passes a checkpoint may leave shared state half changed, or be the initialiser of a static.
+
+use std::cell::RefCell;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use crate::allocator::Mark;
+use crate::{Result, SqlError};
+
+/// The supervisor is asked again once the work has taken this much more memory, or time.
+const STEP_BYTES: usize = 1 << 20;
+const STEP_TIME: Duration = Duration::from_millis(20);
+const CHECKPOINTS_PER_CLOCK_READING: usize = 16;
+
+pub trait Supervisor {
+    /// Whether work that has come to hold `bytes`, after running for `time`, may go on.
+    fn allow(&self, bytes: usize, time: Duration) -> Result<()>;
+}
+
+struct Supervision {
+    supervisor: Arc<dyn Supervisor>,
+    memory: Mark,
+    start: Instant,
+    checkpoints: usize,
+    next_bytes: usize,
+    next_time: Duration,
+}
+
+thread_local! {
+    static CURRENT: RefCell<Option<Supervision>> = const { RefCell::new(None) };
+}
+
+/// What the stack unwinds with.
+struct Stopped(SqlError);
+
+/// Runs `work` until it ends or `supervisor` objects at one of its checkpoints.
+pub fn supervised<T>(supervisor: Arc<dyn Supervisor>, work: impl FnOnce() -> T) -> Result<T> {
+    let outer = CURRENT.replace(Some(Supervision {
+        supervisor,
+        memory: Mark::now(),
+        start: Instant::now(),
+        checkpoints: 0,
+        next_bytes: STEP_BYTES,
+        next_time: STEP_TIME,
+    }));
+    let outcome = catch_unwind(AssertUnwindSafe(work));
+    CURRENT.set(outer);
+    outcome.map_err(|payload| match payload.downcast::<Stopped>() {
+        Ok(stopped) => stopped.0,
+        Err(panic) => resume_unwind(panic),
+    })
+}
+
+/// Does nothing outside [`supervised`].
+pub fn checkpoint() {
+    if let Some(Err(error)) = CURRENT.with_borrow_mut(|it| it.as_mut().map(Supervision::check)) {
+        resume_unwind(Box::new(Stopped(error)));
+    }
+}
+
+impl Supervision {
+    fn check(&mut self) -> Result<()> {
+        self.checkpoints += 1;
+        let bytes = self.memory.growth();
+        let is_due = bytes >= self.next_bytes
+            || (self
+                .checkpoints
+                .is_multiple_of(CHECKPOINTS_PER_CLOCK_READING)
+                && self.start.elapsed() >= self.next_time);
+        if !is_due {
+            return Ok(());
+        }
+        let time = self.start.elapsed();
+        (self.next_bytes, self.next_time) = (bytes + STEP_BYTES, time + STEP_TIME);
+        self.supervisor.allow(bytes, time)
+    }
+}
