@@ -61,6 +61,11 @@ def megabytes_of(process: int | str, figure: str) -> float:
     return int(re.findall(rf"{figure}:\s*(\d+) kB", status)[0]) * 1024 / 1e6
 
 
+def cpu_ms(process: int) -> float:
+    """Of all its threads, ended ones too. The clock's id is as `clock_getcpuclockid` makes it."""
+    return time.clock_gettime(~process << 3 | 2) * 1000
+
+
 def forget_peak(process: int | str) -> None:
     Path("/proc", str(process), "clear_refs").write_text("5")
 

@@ -18,7 +18,7 @@ from pathlib import Path
 
 from answers import Answer
 from compare import checked_ms, positive
-from engines import CORES, Cluster, Connection, Slipher, load_slipher, megabytes_of
+from engines import CORES, Cluster, Connection, Slipher, cpu_ms, load_slipher, megabytes_of
 from reference import reference_answers
 from workload import SUITES, Query, Workload, add_programs, generate, slipher_binary, target_dir
 
@@ -30,11 +30,6 @@ class Cost:
     wall_ms: float
     cpu_ms: float
     leader_megabytes: float
-
-
-def cpu_ms(process: int) -> float:
-    threads = Path(f"/proc/{process}/task").glob("*/schedstat")
-    return sum(int(thread.read_text().split()[0]) for thread in threads) / 1e6
 
 
 def run(
