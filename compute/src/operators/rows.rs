@@ -8,7 +8,7 @@ use arrow::datatypes::SchemaRef;
 use datafusion::common::Result;
 use datafusion::physical_plan::ExecutionPlan;
 use futures::{StreamExt, stream};
-use slipher_common::stream::{StreamExec, taking_turns, unordered};
+use slipher_common::stream::{StreamExec, unordered};
 
 const BATCH_ROWS: usize = 8192;
 
@@ -38,6 +38,6 @@ pub fn series(start: i64, stop: i64, step: i64, schema: SchemaRef) -> Arc<dyn Ex
             let batch = RecordBatch::try_new_with_options(Arc::clone(&schema), columns, &options);
             Ok(batch?)
         });
-        Ok(taking_turns(batches).boxed())
+        Ok(batches.boxed())
     })
 }

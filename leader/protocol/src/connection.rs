@@ -121,6 +121,7 @@ impl<'a, S: Session> Connection<'a, S> {
         for statement in others {
             let tag = self.run_whole(statement).await?;
             self.wire.outbox.complete(tag)?;
+            self.start_clock();
         }
         let tag = self.run_whole(last).await?;
         self.sync().await?;
@@ -129,7 +130,6 @@ impl<'a, S: Session> Connection<'a, S> {
 
     /// Sends everything but the command tag, which it returns.
     async fn run_whole(&mut self, statement: &S::Statement) -> Outcome<String> {
-        (self.wire.interrupts).start_clock(self.session.statement_timeout());
         match self.execute(statement, Vec::new()).await? {
             Reply::Done { tag } => Ok(tag),
             Reply::Rows { columns, batches } => {
@@ -150,8 +150,13 @@ impl<'a, S: Session> Connection<'a, S> {
         }
     }
 
-    async fn parse(&mut self, sql: &str) -> Result<Vec<S::Statement>> {
+    fn start_clock(&self) {
         (self.wire.interrupts).start_clock(self.session.statement_timeout());
+    }
+
+    /// The time that it takes counts towards the first statement's.
+    async fn parse(&mut self, sql: &str) -> Result<Vec<S::Statement>> {
+        self.start_clock();
         let session = &mut self.session;
         catch_panic(async move { session.parse(sql) }).await
     }

@@ -34,8 +34,7 @@ impl From<SqlError> for Stop {
     fn from(error: SqlError) -> Self {
         match error.state {
             // After an ordinary error, a client would take its transaction to be rolled back.
-            SqlState::TransactionResolutionUnknown => Self::Fatal(error),
-            SqlState::AdminShutdown => Self::Fatal(error),
+            SqlState::TransactionResolutionUnknown | SqlState::AdminShutdown => Self::Fatal(error),
             _ => Self::Error(error),
         }
     }

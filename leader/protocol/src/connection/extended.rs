@@ -166,7 +166,7 @@ impl<S: Session> Connection<'_, S> {
     }
 
     async fn run_portal(&mut self, name: String, max_rows: usize) -> Outcome {
-        (self.wire.interrupts).start_clock(self.session.statement_timeout());
+        self.start_clock();
         let mut portal = self.portals.remove(&name).ok_or_else(|| no_portal(&name))?;
         let prepared = &portal.prepared;
         portal.progress = match (&prepared.statement, portal.progress) {

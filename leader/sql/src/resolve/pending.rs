@@ -1,5 +1,6 @@
 //! Stand-ins for operators, casts and functions, whose meaning waits for their operands' types.
 
+use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
@@ -9,6 +10,7 @@ use datafusion::logical_expr::{
     Accumulator, AggregateUDF, AggregateUDFImpl, ColumnarValue, Expr, ScalarFunctionArgs,
     ScalarUDF, ScalarUDFImpl, Signature, TableSource, TypeSignature, Volatility,
 };
+use slipher_common::checkpoint::checkpoint;
 use slipher_common::types::SqlType;
 use sqlparser::ast::BinaryOperator;
 
@@ -61,11 +63,19 @@ pub(crate) enum Op {
 
 /// A function that takes anything and returns an untyped NULL, so that DataFusion's type rules
 /// have nothing to object to.
-#[derive(Debug, PartialEq, Eq, Hash)]
+#[derive(Debug, PartialEq, Eq)]
 pub(crate) struct Pending {
     op: Op,
     name: String,
     signature: Signature,
+}
+
+/// In `SqlToRel`'s longest loops, this and [`ScalarUDFImpl::name`] are all that it calls of ours.
+impl Hash for Pending {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        checkpoint();
+        self.name.hash(state);
+    }
 }
 
 impl Op {
@@ -100,6 +110,7 @@ impl Op {
 macro_rules! untyped_function {
     () => {
         fn name(&self) -> &str {
+            checkpoint();
             &self.name
         }
 
