@@ -120,6 +120,41 @@ async fn sorts_groups_and_writes_spill() {
 }
 
 #[tokio::test]
+async fn every_kind_of_aggregate_is_the_same_after_a_spill() {
+    let cluster = cluster(Layout::Processes).await;
+    let session = cluster.session().await;
+    // A group has the rows `k` and `k + half`.
+    let half = ROWS / 2;
+    let key = format!("n % {half}");
+    let calls = [
+        ("SUM(n)", format!("2 * k + {half}")),
+        ("COUNT(CASE WHEN n < 10 THEN 1 END)", "(k < 10)::INT".into()),
+        ("AVG(n::DECIMAL(12, 2))", format!("k + {half} / 2")),
+        ("MAX(LPAD(n, 90))", format!("LPAD(k + {half}, 90)")),
+        ("VAR_POP(n::FLOAT)", format!("{half}::FLOAT * {half} / 4")),
+        ("BOOL_OR(n = 7)", "k = 7".into()),
+        ("MEDIAN(n)", format!("k + {half} / 2")),
+        (
+            "LISTAGG(DISTINCT n, ',') WITHIN GROUP (ORDER BY n DESC)",
+            format!("(k + {half}) || ',' || k"),
+        ),
+        ("SUM(n::SUPER)::BIGINT", format!("2 * k + {half}")),
+    ];
+    for (call, expected) in calls {
+        let sql = format!(
+            "SELECT COUNT(*), COUNT(CASE WHEN found = ({expected}) THEN 1 END), COUNT(a || b)
+             FROM (SELECT a, b, COALESCE(a, b)::BIGINT AS k, {call} AS found
+                   FROM (SELECT n, CASE WHEN n % 2 = 0 THEN LPAD({key}, 80, '0') END AS a,
+                                CASE WHEN n % 2 = 1 THEN LPAD({key}, 80, '0') END AS b FROM t)
+                   GROUP BY a, b)"
+        );
+        let row = spilled(&session, "HashAggregate", &sql).await;
+        assert_eq!(row, format!("{half}|{half}|0"), "{call}");
+    }
+    check_all_is_freed(&cluster).await;
+}
+
+#[tokio::test]
 async fn groups_that_were_taken_to_be_few_may_be_many() {
     let cluster = cluster(Layout::OneProcess { slices: 2 }).await;
     let session = cluster.session().await;

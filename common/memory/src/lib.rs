@@ -6,6 +6,7 @@
 
 mod aggregate;
 mod batch;
+mod buckets;
 mod budget;
 mod fanout;
 mod join;
@@ -14,7 +15,9 @@ mod spill;
 mod store;
 mod workspace;
 
-pub use self::aggregate::{aggregate_repeats, can_aggregate_repeats};
+pub use self::aggregate::{
+    aggregate_repeats, bounded_aggregate, can_aggregate_repeats, can_bound_aggregate,
+};
 pub use self::batch::{compact, value_bytes, without_unused_strings};
 pub use self::budget::{Budget, PlanningMemory, Share};
 pub use self::fanout::Fanout;

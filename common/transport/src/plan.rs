@@ -22,7 +22,9 @@ use slipher_common::types::SqlType;
 use slipher_common::unload::UnloadSpec;
 use slipher_common::unnest::Iteration;
 use slipher_functions::window::Calls;
-use slipher_memory::{BoundedJoin, Holder, Share, aggregate_repeats, bounded_sort};
+use slipher_memory::{
+    BoundedJoin, Holder, Share, aggregate_repeats, bounded_aggregate, bounded_sort,
+};
 
 use crate::profile::{self, Profiler};
 use crate::window;
@@ -96,6 +98,8 @@ pub enum Spec {
     FewGroups,
     /// Does the work of its input, a sort, in whatever memory it gets.
     Sort,
+    /// Likewise for the last phase of a GROUP BY.
+    Groups,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -200,6 +204,7 @@ impl ExecutionPlan for SpecExec {
             Spec::Join(_) => "Join",
             Spec::FewGroups => "FewGroups",
             Spec::Sort => "Sort",
+            Spec::Groups => "Groups",
         }
     }
 
@@ -257,6 +262,7 @@ impl ExecutionPlan for SpecExec {
                 Ok(adapt(aggregate_repeats(input, partition, context)?))
             }
             (Spec::Sort, Some(input)) => Ok(adapt(bounded_sort(input, partition, context)?)),
+            (Spec::Groups, Some(input)) => Ok(adapt(bounded_aggregate(input, partition, context)?)),
             _ => internal_err!("{} runs only on a compute node", self.name()),
         }
     }

@@ -239,9 +239,11 @@ impl Operators for NodeOperators {
             Spec::ReadRounds { recursion, rounds } => self
                 .recursions
                 .read(recursion, rounds, schema, partitions)?,
-            spec @ (Spec::Window(_) | Spec::Opaque | Spec::Join(_) | Spec::FewGroups) => {
-                Arc::new(SpecExec::over(input()?, spec, schema).with_exprs(exprs))
-            }
+            spec @ (Spec::Window(_)
+            | Spec::Opaque
+            | Spec::Join(_)
+            | Spec::FewGroups
+            | Spec::Groups) => Arc::new(SpecExec::over(input()?, spec, schema).with_exprs(exprs)),
             spec @ (Spec::Meter { .. } | Spec::Workspace(_) | Spec::Sort) => {
                 Arc::new(SpecExec::passing_on(input()?, spec))
             }

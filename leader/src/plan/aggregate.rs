@@ -13,10 +13,10 @@ use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode, Physic
 use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 use slipher_functions::aggregate::Aggregate as Function;
-use slipher_memory::can_aggregate_repeats;
+use slipher_memory::{can_aggregate_repeats, can_bound_aggregate};
 use slipher_transport::plan::{Spec, SpecExec};
 
-use super::{Label, Location, Placed, Planner, Request};
+use super::{Exec, Label, Location, Placed, Planner, Request};
 
 /// Up to this many groups are merged in one place, which saves a shuffle.
 const FEW_GROUPS: f64 = 20_000.0;
@@ -141,7 +141,7 @@ impl Planner<'_> {
                 location: together.unwrap_or(Location::OnePlace),
                 ..input
             }
-            .then(|exec| Ok(self.with_workspace(operator(mode, &groups, &functions, exec)?)))?
+            .then(|exec| Ok(self.last_phase(operator(mode, &groups, &functions, exec)?)))?
         } else {
             let partial = operator(
                 AggregateMode::Partial,
@@ -159,10 +159,17 @@ impl Planner<'_> {
             };
             let partials = input.then(|_| Ok(partial))?;
             let (mode, partials) = self.bring_groups_together(partials, &groups, are_few)?;
-            partials
-                .then(|exec| Ok(self.with_workspace(operator(mode, &groups, &functions, exec)?)))?
+            partials.then(|exec| Ok(self.last_phase(operator(mode, &groups, &functions, exec)?)))?
         };
         Ok(self.step(placed, plan, 1, Label::aggregate(aggregate)))
+    }
+
+    fn last_phase(&self, operator: AggregateExec) -> Exec {
+        if !can_bound_aggregate(&operator) {
+            return self.with_workspace(operator);
+        }
+        let schema = operator.schema();
+        self.with_workspace(SpecExec::over(Arc::new(operator), Spec::Groups, schema))
     }
 
     fn bring_groups_together(

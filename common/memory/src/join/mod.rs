@@ -1,15 +1,15 @@
 //! A join that finishes in whatever memory it gets.
 //!
 //! DataFusion's joins hold their whole build side. So this one reads the build side first, and
-//! hands it to such a join only if it fits. Otherwise both sides go to disk, in [`buckets`] by the
-//! hash of their key, and each pair of buckets is joined in turn. A bucket that no hash divides,
+//! hands it to such a join only if it fits. Otherwise both sides go to disk, in buckets by the
+//! hash of their key, and the [`pairs`] are joined in turn. A bucket that no hash divides,
 //! because it is all one key or the join has none, is joined in [`blocks`].
 
 mod aside;
 mod blocks;
-mod buckets;
 mod in_memory;
 mod pace;
+mod pairs;
 #[cfg(test)]
 mod tests;
 
@@ -25,9 +25,9 @@ use futures::{FutureExt, StreamExt, TryFutureExt, TryStreamExt, stream};
 use parking_lot::Mutex;
 use slipher_common::SqlError;
 
-use self::buckets::{Buckets, Splitter};
 use self::in_memory::{Join, Room, Table};
 use crate::batch::{compact, footprint};
+use crate::buckets::{Buckets, Splitter};
 use slipher_common::stream::{Batches, holding};
 
 type Exec = Arc<dyn ExecutionPlan>;
@@ -105,7 +105,7 @@ impl BoundedJoin {
                 (true, 0) => stream::select_all((0..probes).map(rows_of)).boxed(),
                 (true, _) => return Ok(stream::empty().boxed()),
             };
-            Ok(buckets.join(join, rows, context))
+            Ok(pairs::join(join, buckets, rows, context))
         };
         Ok(output.try_flatten_stream().boxed())
     }

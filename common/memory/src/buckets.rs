@@ -1,4 +1,4 @@
-//! Divides both sides of a join on disk, so that equal keys meet in small buckets.
+//! Divides rows on disk, so that equal keys meet in small buckets.
 
 use std::sync::Arc;
 
@@ -9,11 +9,9 @@ use datafusion::common::hash_utils::{RandomState, create_hashes};
 use datafusion::execution::TaskContext;
 use datafusion::execution::memory_pool::MemoryReservation;
 use datafusion::physical_expr::PhysicalExprRef;
-use futures::{StreamExt, TryFutureExt, TryStreamExt, stream};
+use futures::TryStreamExt;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use super::blocks;
-use super::in_memory::{Join, Room, Table};
 use crate::batch::{batch_of, compact, footprint};
 use crate::store::spillable;
 use crate::{Store, Stored};
@@ -24,12 +22,11 @@ const PIECE_ROWS: usize = 8192;
 /// Rows are gathered before they are dealt, so that each bucket's pieces are worth a write.
 const MAX_PENDING_BYTES: usize = 16 << 20;
 
-/// One side of a join, on disk.
 #[derive(Clone)]
 pub struct Buckets {
     /// How many times the rows were divided before.
-    level: u64,
-    pieces: Vec<Vec<Stored>>,
+    pub level: u64,
+    pub pieces: Vec<Vec<Stored>>,
 }
 
 pub struct Splitter {
@@ -105,47 +102,4 @@ impl Splitter {
         self.memory.free();
         Ok(())
     }
-}
-
-impl Buckets {
-    /// Joins these, the build side, with `probe`.
-    pub fn join(self, join: Arc<Join>, probe: Batches, context: Arc<TaskContext>) -> Batches {
-        let splitter = Splitter::new(join.probe_key(), self.level, &context);
-        let all_rows: usize = self.pieces.iter().map(|pieces| rows_in(pieces)).sum();
-        let pairs = splitter.split(probe).map_ok(move |probe| {
-            let pairs = stream::iter(self.pieces.into_iter().zip(probe.pieces));
-            pairs.map(move |(build, probe)| {
-                // A bucket that kept nearly all the rows will not divide the next time either.
-                let divides = rows_in(&build) < all_rows / 10 * 9;
-                let next_level = divides.then_some(self.level + 1);
-                join_pair(&join, build, probe, next_level, &context)
-            })
-        });
-        pairs.try_flatten_stream().try_flatten().boxed()
-    }
-}
-
-fn rows_in(pieces: &[Stored]) -> usize {
-    pieces.iter().map(Stored::rows).sum()
-}
-
-fn join_pair(
-    join: &Arc<Join>,
-    build: Vec<Stored>,
-    probe: Vec<Stored>,
-    next_level: Option<u64>,
-    context: &Arc<TaskContext>,
-) -> Result<Batches> {
-    let mut room = Room::new(context);
-    if (build.iter()).all(|piece| room.admits(piece.rows(), piece.bytes())) {
-        let table = Table::new(join, Stored::stream(build), room, 1, context)?;
-        return table.probe(0, Stored::stream(probe), context);
-    }
-    let (join, context) = (Arc::clone(join), Arc::clone(context));
-    let Some(level) = next_level else {
-        return Ok(blocks::join(join, build, probe, context));
-    };
-    let divided = Splitter::new(join.build_key(), level, &context).split(Stored::stream(build));
-    let joined = divided.map_ok(move |build| build.join(join, Stored::stream(probe), context));
-    Ok(joined.try_flatten_stream().boxed())
 }
