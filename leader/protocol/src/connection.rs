@@ -151,7 +151,9 @@ impl<'a, S: Session> Connection<'a, S> {
     }
 
     fn start_clock(&self) {
-        (self.wire.interrupts).start_clock(self.session.statement_timeout());
+        self.wire
+            .control
+            .start_clock(self.session.statement_timeout());
     }
 
     /// The time that it takes counts towards the first statement's.

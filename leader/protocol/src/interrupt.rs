@@ -51,6 +51,7 @@ pub async fn catch_panic<T>(work: impl Future<Output = Result<T>>) -> Result<T> 
 pub struct Control {
     request: watch::Sender<Request>,
     termination: CancellationToken,
+    shutdown: CancellationToken,
 }
 
 /// What bears on the client's current request.
@@ -72,7 +73,7 @@ impl Control {
         self.termination.cancel();
     }
 
-    /// Waits for a cancel, a timeout or a termination.
+    /// Waits for a cancel, a timeout, a termination or a shutdown.
     pub async fn interrupted(&self) -> SqlError {
         let mut request = self.request.subscribe();
         loop {
@@ -81,7 +82,7 @@ impl Control {
             }
             let deadline = OptionFuture::from(request.borrow().deadline.map(sleep_until));
             tokio::select! {
-                () = self.termination.cancelled() => {}
+                error = self.ended() => return self.interrupt(error),
                 _ = request.changed() => {}
                 Some(()) = deadline => return self.interrupt(canceled(BY_TIMEOUT)),
             }
@@ -91,6 +92,7 @@ impl Control {
     /// As [`Self::interrupted`], for work that cannot wait.
     pub fn check(&self) -> Result<()> {
         let error = match &*self.request.borrow() {
+            _ if self.shutdown.is_cancelled() => terminated(BY_SHUTDOWN),
             _ if self.termination.is_cancelled() => terminated(BY_ADMINISTRATOR),
             Request {
                 cancel: Some(error),
@@ -116,6 +118,36 @@ impl Control {
     pub fn interruption(&self) -> Option<SqlError> {
         self.request.borrow().interruption.clone()
     }
+
+    /// A cancel request that came between statements must not hit the next one.
+    pub(crate) fn forget_cancels(&self) {
+        self.request.send_replace(Request::default());
+    }
+
+    pub(crate) fn start_clock(&self, timeout: Option<Duration>) {
+        let deadline = timeout.map(|timeout| Instant::now() + timeout);
+        self.request.send_modify(|it| it.deadline = deadline);
+    }
+
+    /// Runs `work`, which a cancel request does not disturb, until it or the connection ends.
+    pub(crate) async fn until_terminated<T>(
+        &self,
+        work: impl Future<Output = Outcome<T>>,
+    ) -> Outcome<T> {
+        tokio::select! {
+            biased;
+            error = self.ended() => Err(error.into()),
+            outcome = work => outcome,
+        }
+    }
+
+    async fn ended(&self) -> SqlError {
+        terminated(tokio::select! {
+            biased;
+            () = self.shutdown.cancelled() => BY_SHUTDOWN,
+            () = self.termination.cancelled() => BY_ADMINISTRATOR,
+        })
+    }
 }
 
 const BY_USER: &str = "canceling statement due to user request";
@@ -129,47 +161,6 @@ fn canceled(message: &str) -> SqlError {
 
 fn terminated(message: &str) -> SqlError {
     SqlError::new(SqlState::AdminShutdown, message)
-}
-
-/// The signals that one connection listens to.
-pub struct Interrupts {
-    pub control: Control,
-    shutdown: CancellationToken,
-}
-
-impl Interrupts {
-    pub fn new(control: Control, shutdown: CancellationToken) -> Self {
-        Self { control, shutdown }
-    }
-
-    /// A cancel request that came between statements must not hit the next one.
-    pub fn forget_cancels(&self) {
-        self.control.request.send_replace(Request::default());
-    }
-
-    pub fn start_clock(&self, timeout: Option<Duration>) {
-        let deadline = timeout.map(|timeout| Instant::now() + timeout);
-        (self.control.request).send_modify(|it| it.deadline = deadline);
-    }
-
-    /// Waits for anything that ends a statement from outside.
-    pub async fn interruption(&self) -> Stop {
-        Stop::from(tokio::select! {
-            biased;
-            () = self.shutdown.cancelled() => self.control.interrupt(terminated(BY_SHUTDOWN)),
-            error = self.control.interrupted() => error,
-        })
-    }
-
-    /// Runs `work`, which a cancel request does not disturb, until it or the connection ends.
-    pub async fn until_terminated<T>(&self, work: impl Future<Output = Outcome<T>>) -> Outcome<T> {
-        tokio::select! {
-            biased;
-            () = self.shutdown.cancelled() => Err(terminated(BY_SHUTDOWN).into()),
-            () = self.control.termination.cancelled() => Err(terminated(BY_ADMINISTRATOR).into()),
-            outcome = work => outcome,
-        }
-    }
 }
 
 #[derive(Clone, Copy)]
@@ -200,8 +191,11 @@ pub struct Registration<'a> {
 }
 
 impl Registry {
-    pub fn register(&self) -> (Registration<'_>, Control) {
-        let control = Control::default();
+    pub fn register(&self, shutdown: CancellationToken) -> (Registration<'_>, Control) {
+        let control = Control {
+            shutdown,
+            ..Control::default()
+        };
         let secret = rand::random();
         let mut targets = self.0.lock();
         loop {

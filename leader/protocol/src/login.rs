@@ -42,7 +42,7 @@ pub async fn log_in<B: Backend>(
             mut parameters,
         } => {
             negotiate_version(wire, minor_version, &mut parameters)?;
-            identify(parameters, key.process_id, wire.interrupts.control.clone())?
+            identify(parameters, key.process_id, wire.control.clone())?
         }
     };
     if let Challenge::Password(verifiers) = backend.challenge(&login)?

@@ -14,10 +14,10 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use crate::connection::Connection;
-use crate::interrupt::{CancelKey, Interrupts, Outcome, Registry, Stop};
+use crate::interrupt::{CancelKey, Control, Outcome, Registry, Stop};
 use crate::login::log_in;
 use crate::wire::{Socket, Wire};
-use crate::{Backend, Control, Dialect, Login, Notices};
+use crate::{Backend, Dialect, Login, Notices};
 
 /// Accepting mostly fails for want of file descriptors, which only time can free.
 const ACCEPT_RETRY_DELAY: Duration = Duration::from_millis(100);
@@ -74,22 +74,21 @@ pub async fn serve<B: Backend>(
 
 impl<B: Backend> Port<B> {
     async fn attend(self: Arc<Self>, stream: TcpStream) {
-        let (registration, control) = self.registry.register();
+        let (registration, control) = self.registry.register(self.shutdown.clone());
         let (key, deadline) = (registration.key, Instant::now() + self.door.login_timeout);
         self.add_stranger((deadline, key.process_id), control.clone());
-        let interrupts = Interrupts::new(control, self.shutdown.clone());
         let (notices, pending_notices) = Notices::channel();
 
         let greeted = async {
             let socket = timeout_at(deadline, Socket::negotiate(stream, self.door.tls.as_ref()));
-            let socket = interrupts
+            let socket = control
                 .until_terminated(async { Ok(socket.await) })
                 .await
                 .ok()?
                 .ok()?
                 .ok()?;
             let lacks_tls = self.door.requires_tls && !socket.is_encrypted;
-            let mut wire = Wire::new(socket, interrupts, pending_notices);
+            let mut wire = Wire::new(socket, control, pending_notices);
             let login = log_in(&mut wire, &*self.backend, &self.registry, key, lacks_tls);
             let timed_out =
                 |_| Err(SqlError::new(SqlState::QueryCanceled, "login timed out").into());

@@ -17,7 +17,7 @@ pub use request::{Bind, Extended, Greeting, Parse, Proof, Request, Target, viola
 pub use socket::Socket;
 
 use crate::Severity;
-use crate::interrupt::{Interrupts, Outcome, catch_panic};
+use crate::interrupt::{Control, Outcome, catch_panic};
 
 /// How long a client that is being disconnected has to take its last messages.
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(1);
@@ -25,33 +25,29 @@ const CLOSE_TIMEOUT: Duration = Duration::from_secs(1);
 pub struct Wire {
     pub inbox: Inbox,
     pub outbox: Outbox,
-    pub interrupts: Interrupts,
+    pub control: Control,
 }
 
 impl Wire {
     pub fn new(
         socket: Socket,
-        interrupts: Interrupts,
+        control: Control,
         notices: UnboundedReceiver<(Severity, SqlError)>,
     ) -> Self {
         Self {
             inbox: Inbox::new(socket.reader),
             outbox: Outbox::new(socket.writer, notices),
-            interrupts,
+            control,
         }
     }
 
     pub async fn greeting(&mut self) -> Outcome<Greeting> {
-        self.interrupts
-            .until_terminated(self.inbox.greeting())
-            .await
+        self.control.until_terminated(self.inbox.greeting()).await
     }
 
     pub async fn proof(&mut self, tag: u8) -> Outcome<Proof> {
         self.flush().await?;
-        self.interrupts
-            .until_terminated(self.inbox.proof(tag))
-            .await
+        self.control.until_terminated(self.inbox.proof(tag)).await
     }
 
     pub async fn request(&mut self) -> Outcome<Request> {
@@ -59,20 +55,20 @@ impl Wire {
         if self.outbox.is_full() {
             self.flush().await?;
         }
-        let request = self.interrupts.until_terminated(self.inbox.request()).await;
-        self.interrupts.forget_cancels();
+        let request = self.control.until_terminated(self.inbox.request()).await;
+        self.control.forget_cancels();
         request
     }
 
     pub async fn flush(&mut self) -> Outcome {
-        self.interrupts.until_terminated(self.outbox.flush()).await
+        self.control.until_terminated(self.outbox.flush()).await
     }
 
     /// Flushes in mid-statement, when a cancel request must get past a client that is not reading.
     pub async fn flush_unless_cancelled(&mut self) -> Outcome {
         tokio::select! {
             biased;
-            stop = self.interrupts.interruption() => Err(stop),
+            error = self.control.interrupted() => Err(error.into()),
             flushed = self.outbox.flush() => flushed,
         }
     }
@@ -83,7 +79,7 @@ impl Wire {
         let work = pin!(catch_panic(work));
         tokio::select! {
             biased;
-            stop = self.interrupts.interruption() => Err(stop),
+            error = self.control.interrupted() => Err(error.into()),
             result = work => Ok(result?),
             Err(stop) = self.outbox.relay_notices() => Err(stop),
             stop = self.inbox.closed() => Err(stop),

@@ -34,7 +34,7 @@ pub async fn copy_in(
     let first = tokio::select! {
         biased;
         chunk = next_chunk(&mut wire.inbox) => chunk?,
-        stop = wire.interrupts.interruption() => return Err(stop),
+        error = wire.control.interrupted() => return Err(error.into()),
     };
 
     let mut early_tag = None;
@@ -43,7 +43,7 @@ pub async fn copy_in(
         loop {
             tokio::select! {
                 biased;
-                stop = wire.interrupts.interruption() => return Err(stop),
+                error = wire.control.interrupted() => return Err(error.into()),
                 tag = &mut load, if early_tag.is_none() => early_tag = Some(tag?),
                 forwarded = &mut forwarding => break forwarded?,
             }
