@@ -58,10 +58,14 @@ pub async fn describe(
                 "no relation matches {}",
                 harmless(pattern.unwrap_or_default())
             );
+            // A broken view does not hide the relations after it.
+            let mut outcome = Ok(true);
             for row in &found {
-                describe_relation(connection, &row[0], &row[1], &row[2], command == "d+").await?;
+                let described =
+                    describe_relation(connection, &row[0], &row[1], &row[2], command == "d+").await;
+                outcome = outcome.and(described.map(|()| true));
             }
-            return Ok(true);
+            return outcome;
         }
         "d" | "d+" => listing(all),
         "dt" | "dt+" => listing("'r'"),
@@ -120,10 +124,8 @@ async fn describe_relation(
     if connection.rows(&columns).await?.is_empty() {
         // The catalog has no columns for a system table or a late-binding view.
         let all = format!("SELECT * FROM {full_name}");
-        let statement = match connection.client().prepare(&all).await {
-            Ok(statement) => statement,
-            Err(error) => return Ok(connection.layout.remark(&explain(error, "").to_string())?),
-        };
+        let statement = connection.client().prepare(&all).await;
+        let statement = statement.map_err(|error| explain(error, ""))?;
         let mut printer = Printer::new(connection.layout, &["column", "type"], &[0, 0])?;
         for column in statement.columns() {
             printer.push(&[Some(column.name()), Some(column.type_().name())])?;
