@@ -137,6 +137,14 @@ async fn planning_keeps_within_the_budget_and_gives_its_memory_back() {
     session.run(&format!("INSERT INTO t VALUES {rows}")).await;
     assert_eq!(session.row("SELECT MAX(n) FROM t").await, "199999");
 
+    let batch = format!(
+        "INSERT INTO t VALUES {};",
+        listed(1000, |n| format!("({n})"))
+    );
+    let batches = (0..100).map(|number| format!("PREPARE batch{number} AS {batch}"));
+    session.run(&String::from_iter(batches)).await;
+    assert_eq!(session.run("EXECUTE batch99").await.count, 1000);
+
     let mut prepared = 0;
     let prepare = |number| format!("PREPARE p{number} AS {}", among(10_000));
     while session.try_run(&prepare(prepared)).await.is_ok() {
@@ -172,4 +180,12 @@ async fn planning_holds_up_no_login_and_can_be_stopped() {
     let other = cluster.session().await;
     let began = "SELECT DISTINCT status, queue_time + execution_time FROM sys_query_history WHERE query_text LIKE 'WITH w%'";
     assert_eq!(other.rows(began).await, ["canceled|0"]);
+
+    sessions[0].run("RESET statement_timeout").await;
+    let shut_down = async {
+        other.wait_for_rows(planning, &["1"]).await;
+        cluster.leader.signal(libc::SIGTERM);
+    };
+    let (code, ()) = tokio::join!(sessions[0].code(&sql), shut_down);
+    assert_eq!(code, "57P01");
 }

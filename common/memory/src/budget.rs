@@ -162,12 +162,7 @@ impl PlanningMemory {
         let operators = ledger.by_queue.values().sum();
         let limit = ASSURED_PLANNING_BYTES + self.budget.working_bytes().saturating_sub(operators);
         if more > 0 && ledger.planning + more > limit {
-            let free = human_readable_size(limit.saturating_sub(ledger.planning - self.bytes));
-            return Err(SqlError::new(SqlState::OutOfMemory, "out of memory")
-                .detail(format!(
-                    "Parsing and planning the statement takes more than the {free} that are free."
-                ))
-                .hint("Split the statement, load its values with COPY, or raise the leader's --memory."));
+            return Err(too_large_to_plan(limit, ledger.planning - self.bytes));
         }
         ledger.planning += more;
         self.bytes += more;
@@ -180,6 +175,15 @@ impl PlanningMemory {
             self.bytes = bytes;
         }
     }
+}
+
+fn too_large_to_plan(limit: usize, held_by_others: usize) -> SqlError {
+    let [limit, held] = [limit, held_by_others].map(human_readable_size);
+    SqlError::new(SqlState::OutOfMemory, "out of memory")
+        .detail(format!(
+            "The leader has {limit} for parsing and planning, of which other statements, running or prepared, hold {held}."
+        ))
+        .hint("Send less SQL at a time, load values with COPY, or raise the leader's --memory.")
 }
 
 impl Drop for PlanningMemory {

@@ -77,7 +77,7 @@ struct Editor<'a>(&'a mut dyn VisitorMut<Break = SqlError>);
 macro_rules! pass_on {
     ($($node:ty: $($hook:ident),+;)+) => {$($(
         fn $hook(&mut self, node: &mut $node) -> ControlFlow<SqlError> {
-checkpoint();
+            checkpoint();
             self.0.$hook(node)
         }
     )+)+};

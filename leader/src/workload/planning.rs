@@ -42,7 +42,7 @@ impl Planning {
         let (held, start) = (state.memory.bytes(), Mark::now());
         drop(state);
         let outcome = supervised(Arc::clone(self) as _, work);
-        // A statement that plans again, as a recursion does each round, drops its earlier plan.
+        // Its largest stretch counts and not their sum, as a recursion plans each round anew.
         self.state.lock().memory.shrink_to(held.max(start.growth()));
         outcome
     }

@@ -14,7 +14,7 @@ use super::source::Source;
 use super::tokens::Tokens;
 use super::words::{is, is_among, is_blank};
 
-const PIECE_TOKENS: usize = 16 << 10;
+const PIECE_TOKENS: usize = 1000;
 
 #[derive(Clone, Debug)]
 pub struct LongValues {
@@ -77,6 +77,7 @@ pub(super) struct Sifter {
 enum Place {
     #[default]
     StatementStart,
+    InPrepare,
     /// A word here is INTO, or a part of the table's name.
     BeforeName,
     AfterName,
@@ -108,9 +109,16 @@ impl Sifter {
 
     fn place_after(&mut self, token: &TokenWithSpan) -> Place {
         use Keyword::{
-            EXCEPT, FETCH, FOR, INSERT, INTERSECT, INTO, LIMIT, MINUS, OFFSET, ORDER, UNION, VALUES,
+            ANALYZE, AS, EXCEPT, EXPLAIN, FETCH, FOR, INSERT, INTERSECT, INTO, LIMIT, MINUS,
+            OFFSET, ORDER, PREPARE, UNION, VALUES, VERBOSE,
         };
         match (self.place, &token.token) {
+            (Place::StatementStart, word) if is_among(word, &[EXPLAIN, ANALYZE, VERBOSE]) => {
+                self.place
+            }
+            (Place::StatementStart, _) if is(token, PREPARE) => Place::InPrepare,
+            (Place::InPrepare, _) if is(token, AS) => Place::StatementStart,
+            (Place::InPrepare, _) => Place::InPrepare,
             (Place::StatementStart, _) if is(token, INSERT) => Place::BeforeName,
             (Place::BeforeName, _) if is(token, INTO) => Place::BeforeName,
             (Place::BeforeName, Token::Word(_)) => Place::AfterName,

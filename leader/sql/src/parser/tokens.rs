@@ -16,7 +16,7 @@ use super::source::Offsets;
 use crate::limits::MAX_IDENTIFIER_BYTES;
 
 /// How much text is split at a time, unless one token is longer.
-const WINDOW_BYTES: usize = 64 << 10;
+const WINDOW_BYTES: usize = 8 << 10;
 
 #[derive(Default)]
 pub(super) struct Tokens {

@@ -10,61 +10,94 @@ use slipher_common::Result;
 use slipher_common::source::Literals;
 
 use super::rows::{Rows, refuse_subquery};
-use super::unify::one_of;
 use super::value::Typed;
 use crate::Evaluate;
 
+const BATCH_CELLS: usize = 8192;
+
 #[derive(Default)]
 pub(crate) struct LiteralRows {
-    /// The kind of each column's values so far.
-    models: Vec<Typed>,
-    pieces: Vec<Vec<ArrayRef>>,
+    columns: Vec<Column>,
+    batches: Vec<Vec<ArrayRef>>,
+}
+
+struct Column {
+    /// The kind of its values so far.
+    model: Typed,
+    /// Those that are in no batch yet.
+    values: Vec<ScalarValue>,
 }
 
 impl LiteralRows {
     /// Adds rows that are given column by column. Without `evaluate`, only their types are kept.
     pub(crate) fn push(
         &mut self,
-        columns: Vec<Vec<Typed>>,
+        cells: Vec<Vec<Typed>>,
         evaluate: Option<Evaluate>,
     ) -> Result<()> {
-        (columns.iter().flatten()).try_for_each(refuse_subquery)?;
-        let earlier = std::mem::take(&mut self.models);
-        for (at, cells) in columns.iter().enumerate() {
-            let mut model = one_of(Expr::default(), cells);
-            model.blanks |= earlier.get(at).is_some_and(|it| it.blanks);
-            self.models.push(model);
+        if self.columns.is_empty() {
+            let firsts = cells.iter().filter_map(|cells| cells.first());
+            self.columns.extend(firsts.map(Column::beginning_with));
         }
-        if let Some(evaluate) = evaluate {
-            let arrays = columns.into_iter().map(|cells| array_of(cells, evaluate));
-            self.pieces.push(arrays.collect::<Result<_>>()?);
+        for (column, cells) in self.columns.iter_mut().zip(cells) {
+            (cells.into_iter()).try_for_each(|cell| column.push(cell, evaluate))?;
+        }
+        if self.pending_cells() >= BATCH_CELLS {
+            self.end_batch()?;
         }
         Ok(())
     }
 
-    pub(crate) fn finish(self) -> Result<Rows> {
-        let fields = (1..).zip(&self.models).map(|(number, model)| {
+    pub(crate) fn finish(mut self) -> Result<Rows> {
+        if self.pending_cells() > 0 {
+            self.end_batch()?;
+        }
+        let models = self.columns.iter().map(|column| &column.model);
+        let fields = (1..).zip(models.clone()).map(|(number, model)| {
             Field::new(format!("column{number}"), model.sql_type.arrow_type(), true)
         });
         let schema = Arc::new(Schema::new(Vec::from_iter(fields)));
         let batch = |arrays| RecordBatch::try_new(Arc::clone(&schema), arrays);
         let batches = self
-            .pieces
+            .batches
             .into_iter()
             .map(batch)
             .collect::<Result<_, _>>()?;
         let source = Arc::new(Literals { schema, batches });
         let scan = LogicalPlanBuilder::scan("values", source, None)?.build()?;
-        Ok(Rows::new(scan, &self.models))
+        Ok(Rows::new(scan, models))
+    }
+
+    fn pending_cells(&self) -> usize {
+        self.columns.iter().map(|column| column.values.len()).sum()
+    }
+
+    fn end_batch(&mut self) -> Result<()> {
+        let arrays =
+            (self.columns.iter_mut()).map(|it| ScalarValue::iter_to_array(it.values.drain(..)));
+        self.batches.push(arrays.collect::<Result<_, _>>()?);
+        Ok(())
     }
 }
 
-fn array_of(cells: Vec<Typed>, evaluate: Evaluate) -> Result<ArrayRef> {
-    let values = cells.into_iter().map(|cell| match cell.expr {
-        Expr::Literal(value, _) => Ok(value),
-        expr => evaluate(expr),
-    });
-    Ok(ScalarValue::iter_to_array(
-        values.collect::<Result<Vec<_>>>()?,
-    )?)
+impl Column {
+    fn beginning_with(first: &Typed) -> Self {
+        let model = Typed {
+            blanks: false,
+            ..Typed::new(Expr::default(), first.sql_type)
+        };
+        let values = Vec::new();
+        Self { model, values }
+    }
+
+    fn push(&mut self, cell: Typed, evaluate: Option<Evaluate>) -> Result<()> {
+        refuse_subquery(&cell)?;
+        self.model.blanks |= cell.blanks;
+        match (cell.expr, evaluate) {
+            (_, None) => {}
+            (Expr::Literal(value, _), _) => self.values.push(value),
+            (expr, Some(evaluate)) => self.values.push(evaluate(expr)?),
+        }
+        Ok(())
+    }
 }
