@@ -36,8 +36,9 @@ def on_nodes(rows: int) -> Iterator[Statement]:
         "group": "SELECT sum(c) FROM (SELECT count(*) c FROM t GROUP BY id)",
         "group by text": "SELECT sum(c) FROM (SELECT count(*) c FROM t GROUP BY note, n)",
         "distinct": "SELECT count(DISTINCT id + 1) FROM t",
-        "window": "SELECT max(r) FROM (SELECT rank() OVER (ORDER BY note) r FROM t)",
+        "window": "SELECT max(r) FROM (SELECT rank() OVER (ORDER BY -id) r FROM t)",
         "median": "SELECT (2 * median(n) - 1)::bigint FROM t",
+        "window median": "SELECT (2 * max(m) - 1)::bigint FROM (SELECT median(n) OVER () m FROM t)",
         "sorted write": "CREATE TEMP TABLE u SORTKEY (note) AS SELECT * FROM t",
         "update": "UPDATE t SET n = -n",
     }.items():
@@ -95,14 +96,17 @@ def measure(cluster: Cluster, connection: Connection, statement: Statement, mome
         outcome = "   refused with 53200"
     length = time.perf_counter() - start
     peak = max(megabytes_of(process, "VmHWM") for process in cluster.process_ids)
-    delays = []
-    for moment in range(1, moments + 1):
+    delays: list[float] = []
+    while not outcome and len(delays) < moments:
         wait_until_idle(cluster)
-        timeout, start = length * moment / (moments + 1), time.perf_counter()
-        if not outcome and not run(connection, statement, timeout):
+        timeout, start = length * (moments - len(delays)) / (moments + 1), time.perf_counter()
+        if run(connection, statement, timeout) and (took := time.perf_counter() - start) < timeout:
+            # It has become quicker, as with warm caches.
+            length = took
+        else:
             delays.append(wait_until_idle(cluster) - start - timeout)
     slowest = f"{max(delays):.2f}" if delays else "-"
-    return f"{length:10.1f}{peak:10.0f}{len(delays):10}{slowest:>14}{outcome}"
+    return f"{length:10.1f}{peak:10.0f}{slowest:>14}{outcome}"
 
 
 def main() -> int:
@@ -116,7 +120,7 @@ def main() -> int:
     binary = slipher_binary(options.binary)
 
     print(f"{options.rows:,} rows, {CORES} cores, `slipher start --memory {options.memory}`")
-    print(f"{'':16}{'whole, s':>10}{'peak MB':>10}{'stops':>10}{'slowest, s':>14}")
+    print(f"{'':16}{'whole, s':>10}{'peak MB':>10}{'slowest, s':>14}")
     with tempfile.TemporaryDirectory(dir=target_dir() / "benches") as scratch:
         slipher = Slipher(binary, Path(scratch), Path(scratch), None, options.memory)
         with slipher.started() as cluster, cluster.connect() as connection:

@@ -121,7 +121,7 @@ async fn sorts_groups_and_writes_spill() {
 
 #[tokio::test]
 async fn every_kind_of_aggregate_is_the_same_after_a_spill() {
-    let cluster = cluster(Layout::Processes).await;
+    let cluster = cluster(Layout::OneProcess { slices: 2 }).await;
     let session = cluster.session().await;
     // A group has the rows `k` and `k + half`.
     let half = ROWS / 2;

@@ -1,11 +1,13 @@
 //! Lets work that never pauses be measured and stopped.
 //!
-//! Parsing and planning call [`checkpoint`] for each token, expression and operator. Much of that
-//! happens in hooks of `sqlparser` and DataFusion, which cannot fail or whose errors are taken as a
-//! reason to try something else. So a stop unwinds the stack, up to [`supervised`]. Nothing that
-//! passes a checkpoint may leave shared state half changed, or be the initialiser of a static.
+//! Such work calls [`checkpoint`] often: planning does for each token, expression and operator.
+//! Many calls are in comparisons, or in hooks of `sqlparser` and DataFusion, which cannot fail or
+//! whose errors are taken as a reason to try something else. So a stop unwinds the stack, up to
+//! [`supervised`]. Nothing that passes a checkpoint may leave shared state half changed, or be the
+//! initialiser of a static.
 
 use std::cell::RefCell;
+use std::cmp::Ordering;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -17,6 +19,7 @@ use crate::{Result, SqlError};
 const STEP_BYTES: usize = 1 << 20;
 const STEP_TIME: Duration = Duration::from_millis(20);
 const CHECKPOINTS_PER_CLOCK_READING: usize = 16;
+const COMPARISONS_PER_CHECKPOINT: usize = 4096;
 
 pub trait Supervisor {
     /// Whether work that has come to hold `bytes`, after running for `time`, may go on.
@@ -61,6 +64,18 @@ pub fn supervised<T>(supervisor: Arc<dyn Supervisor>, work: impl FnOnce() -> T) 
 pub fn checkpoint() {
     if let Some(Err(error)) = CURRENT.with_borrow_mut(|it| it.as_mut().map(Supervision::check)) {
         resume_unwind(Box::new(Stopped(error)));
+    }
+}
+
+/// `compare`, with a checkpoint now and then, for a sort that may be long.
+pub fn stoppable<T>(compare: impl Fn(&T, &T) -> Ordering) -> impl FnMut(&T, &T) -> Ordering {
+    let mut comparisons = 0_usize;
+    move |a, b| {
+        comparisons += 1;
+        if comparisons.is_multiple_of(COMPARISONS_PER_CHECKPOINT) {
+            checkpoint();
+        }
+        compare(a, b)
     }
 }
 

@@ -4,6 +4,7 @@
 pub mod access;
 pub mod allocator;
 pub mod array;
+pub mod aside;
 pub mod checkpoint;
 pub mod distribution;
 pub mod encoding;

@@ -1,4 +1,4 @@
-//! Divides rows on disk, so that equal keys meet in small buckets.
+//! Sets rows aside, divided so that equal keys meet in small buckets.
 
 use std::sync::Arc;
 
@@ -33,6 +33,7 @@ pub struct Splitter {
     key: Vec<PhysicalExprRef>,
     buckets: Buckets,
     store: Store,
+    put: fn(&mut Store, &RecordBatch) -> Result<Stored>,
     pending: Vec<RecordBatch>,
     /// For each bucket, the batch and the row of its pending rows.
     dealt: Vec<Vec<(usize, usize)>>,
@@ -48,10 +49,17 @@ impl Splitter {
             key,
             buckets: Buckets { level, pieces },
             store: Store::new(context),
+            put: Store::spill,
             pending: Vec::new(),
             dealt: vec![Vec::new(); count],
             memory: spillable("Buckets", context),
         }
+    }
+
+    /// Writes to disk only the rows for which there is no memory.
+    pub fn keeping(self) -> Self {
+        let put = Store::keep;
+        Self { put, ..self }
     }
 
     pub async fn split(mut self, mut rows: Batches) -> Result<Buckets> {
@@ -96,7 +104,7 @@ impl Splitter {
                 let picked = columns.iter().map(|parts| interleave(parts, rows));
                 let picked = picked.collect::<Result<_, _>>()?;
                 let piece = batch_of(Arc::clone(&schema), picked, rows.len())?;
-                pieces.push(self.store.spill(&piece)?);
+                pieces.push((self.put)(&mut self.store, &piece)?);
             }
         }
         self.memory.free();

@@ -20,6 +20,8 @@ use crate::spill::SpillDir;
 const MERGE_FAN_IN: usize = 16;
 /// An operator that reads back what it has spilled fails if it cannot hold a few batches.
 const ASSURED_BATCHES: usize = 4;
+/// A table of groups doubles without a pause, which for a larger one would take a second.
+const MAX_GROUPS_BYTES: usize = 1 << 30;
 /// An exchange may hold one part in this many of its queue's share.
 const EXCHANGE_PARTS: usize = 16;
 
@@ -122,10 +124,10 @@ impl Workspace {
     fn assured_bytes(&self, consumer: &MemoryConsumer) -> usize {
         let floor = self.share.budget.floor_bytes();
         let batches = floor.max(ASSURED_BATCHES * self.batch_bytes.load(Relaxed));
-        match consumer.name().split('[').next().unwrap_or_default() {
+        match kind_of(consumer) {
             // It holds a batch or two of each input, and they exist already.
             "SortPreservingMergeExec" => usize::MAX,
-            name if name.ends_with("AggregateStream") && consumer.can_spill() => batches,
+            _ if holds_groups(consumer) => batches,
             _ => floor,
         }
     }
@@ -139,6 +141,15 @@ impl Workspace {
         }
         granted
     }
+}
+
+/// DataFusion adds the partition's number to an operator's name.
+fn kind_of(consumer: &MemoryConsumer) -> &str {
+    consumer.name().split('[').next().unwrap_or_default()
+}
+
+fn holds_groups(consumer: &MemoryConsumer) -> bool {
+    consumer.can_spill() && kind_of(consumer).ends_with("AggregateStream")
 }
 
 impl fmt::Display for Workspace {
@@ -174,6 +185,9 @@ impl MemoryPool for Workspace {
             || size + bytes <= self.assured_bytes(reservation.consumer());
         let held = self.reserved();
         let is_fair = |free: usize| match can_spill {
+            true if size + bytes > MAX_GROUPS_BYTES && holds_groups(reservation.consumer()) => {
+                false
+            }
             true => held + bytes <= ((held + free) / 3 * 2).min(self.cap),
             false => bytes <= free,
         };

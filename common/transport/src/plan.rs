@@ -11,7 +11,9 @@ use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties};
+use futures::StreamExt;
 use serde::{Deserialize, Serialize};
+use slipher_common::aside::read_aside;
 use slipher_common::ids::{QueryId, SliceId};
 use slipher_common::load::LoadSpec;
 use slipher_common::spec::{
@@ -100,6 +102,8 @@ pub enum Spec {
     Sort,
     /// Likewise for the last phase of a GROUP BY.
     Groups,
+    /// Reads its input on a thread of its own.
+    Aside,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -205,6 +209,7 @@ impl ExecutionPlan for SpecExec {
             Spec::FewGroups => "FewGroups",
             Spec::Sort => "Sort",
             Spec::Groups => "Groups",
+            Spec::Aside => "Aside",
         }
     }
 
@@ -263,6 +268,9 @@ impl ExecutionPlan for SpecExec {
             }
             (Spec::Sort, Some(input)) => Ok(adapt(bounded_sort(input, partition, context)?)),
             (Spec::Groups, Some(input)) => Ok(adapt(bounded_aggregate(input, partition, context)?)),
+            (Spec::Aside, Some(input)) => Ok(adapt(read_aside(
+                input.execute(partition, context)?.boxed(),
+            ))),
             _ => internal_err!("{} runs only on a compute node", self.name()),
         }
     }

@@ -8,7 +8,8 @@ use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use futures::{StreamExt, TryStreamExt, stream};
-use slipher_functions::window::{Calls, Evaluator};
+use slipher_common::aside::read_aside;
+use slipher_functions::window::{Call, Calls, Evaluator};
 
 use crate::plan::SpecExec;
 
@@ -31,9 +32,9 @@ pub fn evaluate(
         }))
     };
     let input = input.map(Some).chain(stream::iter([None]));
-    let schema = node.schema();
-    Box::pin(RecordBatchStreamAdapter::new(
-        schema,
-        input.map(step).try_flatten(),
-    ))
+    let mut output = input.map(step).try_flatten().boxed();
+    if calls.calls.iter().any(Call::needs_all_rows) {
+        output = read_aside(output);
+    }
+    Box::pin(RecordBatchStreamAdapter::new(node.schema(), output))
 }

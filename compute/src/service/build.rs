@@ -244,7 +244,7 @@ impl Operators for NodeOperators {
             | Spec::Join(_)
             | Spec::FewGroups
             | Spec::Groups) => Arc::new(SpecExec::over(input()?, spec, schema).with_exprs(exprs)),
-            spec @ (Spec::Meter { .. } | Spec::Workspace(_) | Spec::Sort) => {
+            spec @ (Spec::Meter { .. } | Spec::Workspace(_) | Spec::Sort | Spec::Aside) => {
                 Arc::new(SpecExec::passing_on(input()?, spec))
             }
         })

@@ -131,7 +131,7 @@ impl Planner<'_> {
 
         let in_one_partition = input.location == Location::OnePlace
             && input.exec.output_partitioning().partition_count() == 1;
-        let placed = if together.is_some() || in_one_partition {
+        let mut placed = if together.is_some() || in_one_partition {
             let mode = if in_one_partition {
                 AggregateMode::Single
             } else {
@@ -161,6 +161,9 @@ impl Planner<'_> {
             let (mode, partials) = self.bring_groups_together(partials, &groups, are_few)?;
             partials.then(|exec| Ok(self.last_phase(operator(mode, &groups, &functions, exec)?)))?
         };
+        if calls.iter().any(needs_all_rows) {
+            placed = placed.then(|exec| Ok(Arc::new(SpecExec::passing_on(exec, Spec::Aside))))?;
+        }
         Ok(self.step(placed, plan, 1, Label::aggregate(aggregate)))
     }
 

@@ -17,6 +17,7 @@ use datafusion::error::Result;
 use datafusion::logical_expr::{EmitTo, GroupsAccumulator};
 use datafusion::physical_plan::aggregates::group_values::{GroupValues, new_group_values};
 use datafusion::physical_plan::aggregates::order::GroupOrdering;
+use slipher_common::checkpoint::checkpoint;
 use slipher_common::{SqlError, SqlState};
 use slipher_memory::without_unused_strings;
 
@@ -171,6 +172,7 @@ impl Collector {
             UInt64Array::from(order)
         });
         let columns = self.types.iter().enumerate().map(|(arg, data_type)| {
+            checkpoint();
             let pieces: Vec<_> = chunks.iter().map(|chunk| &*chunk[arg + 1]).collect();
             Ok(match &order {
                 _ if pieces.is_empty() => new_empty_array(data_type),

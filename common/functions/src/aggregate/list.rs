@@ -7,6 +7,7 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, AsArray, StringViewBuilder};
 use arrow::compute::{LexicographicalComparator, SortColumn, SortOptions};
 use serde::{Deserialize, Serialize};
+use slipher_common::checkpoint::{checkpoint, stoppable};
 use slipher_common::types::{MAX_VARCHAR_BYTES, without_trailing_blanks};
 use slipher_common::{Result, SqlError, SqlState};
 
@@ -38,12 +39,15 @@ impl List {
         let mut lists = StringViewBuilder::with_capacity(ranges.len());
         let (mut rows, mut list) = (Vec::new(), String::new());
         for range in ranges {
+            checkpoint();
             rows.clear();
             rows.extend(range.clone().filter(counts));
             if !self.order.is_empty() {
                 // The text settles ties, which would otherwise depend on the layout.
                 let by_text = |a, b| texts.value(a).cmp(texts.value(b));
-                rows.sort_unstable_by(|&a, &b| keys.compare(a, b).then_with(|| by_text(a, b)));
+                rows.sort_unstable_by(stoppable(|&a, &b| {
+                    keys.compare(a, b).then_with(|| by_text(a, b))
+                }));
             }
             self.join(rows.iter().map(|&row| texts.value(row)), &mut list)?;
             lists.append_option((!rows.is_empty()).then_some(&list));

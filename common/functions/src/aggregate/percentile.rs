@@ -12,6 +12,7 @@ use arrow::compute::{SortOptions, cast};
 use arrow::datatypes::{DataType, Decimal128Type, Float64Type, Int64Type, i256};
 use serde::{Deserialize, Serialize};
 use slipher_common::Result;
+use slipher_common::checkpoint::{checkpoint, stoppable};
 use slipher_common::types::{MAX_DECIMAL_PRECISION, MAX_DECIMAL_SCALE, SqlType};
 
 use super::ranges::pick;
@@ -104,6 +105,7 @@ impl Percentile {
         let compare = |a: &usize, b: &usize| compare(*a, *b);
         let mut rows = Vec::new();
         let places = ranges.iter().map(|range| {
+            checkpoint();
             rows.clear();
             rows.extend(range.clone().filter(|&row| keys.is_valid(row)));
             let last = rows.len().checked_sub(1)?;
@@ -112,10 +114,10 @@ impl Percentile {
                 (whole, _) if self.discrete => (whole, 0),
                 between => between,
             };
-            let (_, &mut first, later) = rows.select_nth_unstable_by(position, compare);
+            let (_, &mut first, later) = rows.select_nth_unstable_by(position, stoppable(compare));
             let second = match numerator {
                 0 => first,
-                _ => later.iter().copied().min_by(compare)?,
+                _ => later.iter().copied().min_by(stoppable(compare))?,
             };
             Some(Between {
                 rows: [first, second],

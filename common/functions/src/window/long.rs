@@ -55,9 +55,7 @@ enum Knowledge {
 impl Knowledge {
     fn for_call(call: &Call) -> Self {
         match &call.callee {
-            Callee::Aggregate(it) if call.distinct || call.arguments > 1 || it.needs_all_rows() => {
-                Self::Results(None)
-            }
+            _ if call.needs_all_rows() => Self::Results(None),
             Callee::Aggregate(_) | Callee::Dynamic(_) => {
                 Self::Totals(Totals::new(call.callee.clone()))
             }

@@ -161,6 +161,11 @@ enum Callee {
 }
 
 impl Call {
+    /// Whether it works on a whole partition at once, however long.
+    pub fn needs_all_rows(&self) -> bool {
+        matches!(&self.callee, Callee::Aggregate(it) if self.distinct || self.arguments > 1 || it.needs_all_rows())
+    }
+
     pub fn of(WindowFunction { fun, params }: &WindowFunction) -> Result<Self> {
         let callee = match fun {
             WindowFunctionDefinition::AggregateUDF(udf) if dynamic::is_aggregate(udf) => {

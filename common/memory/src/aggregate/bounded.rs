@@ -59,7 +59,7 @@ fn aggregate(
         _ => (AggregateMode::Final, plan.group_expr().output_exprs()),
     };
     let pass = Pass {
-        memory: spillable("Groups", &context),
+        memory: spillable("BoundedAggregateStream", &context),
         overdraft: MemoryConsumer::new("Group").register(context.memory_pool()),
         input: input.fuse(),
         plan,
@@ -90,7 +90,8 @@ impl Pass {
             return self.results(first);
         }
         let (plan, context) = (Arc::clone(&self.plan), Arc::clone(&self.context));
-        let splitter = Splitter::new(plan.group_expr().output_exprs(), self.level, &context);
+        let splitter =
+            Splitter::new(plan.group_expr().output_exprs(), self.level, &context).keeping();
         let first = self.states(first)?;
         let rest = stream::try_unfold(self, |mut pass| async {
             let groups = pass.fill().await?;

@@ -2,22 +2,26 @@
 
 use std::sync::{Arc, Once};
 
-use arrow::datatypes::SchemaRef;
+use arrow::datatypes::{Schema, SchemaRef};
 use datafusion::common::{
     DataFusionError, JoinType, NullEquality, Result, internal_datafusion_err,
 };
 use datafusion::execution::TaskContext;
 use datafusion::execution::memory_pool::MemoryReservation;
-use datafusion::physical_expr::PhysicalExprRef;
+use datafusion::logical_expr::{ColumnarValue, Volatility, create_udf};
+use datafusion::physical_expr::{PhysicalExprRef, ScalarFunctionExpr};
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::joins::utils::JoinFilter;
 use datafusion::physical_plan::joins::{
     HashJoinExec, HashJoinExecBuilder, NestedLoopJoinExec, PartitionMode,
 };
-use futures::{StreamExt, TryFutureExt, stream};
+use futures::future::{self, BoxFuture, Shared};
+use futures::{FutureExt, StreamExt, TryFutureExt, TryStreamExt, stream};
 use parking_lot::Mutex;
+use slipher_common::SqlError;
+use slipher_common::aside::read_aside;
+use slipher_common::checkpoint::checkpoint;
 
-use super::aside::{self, Aside, Ready};
 use super::{Exec, pace};
 use crate::store::spillable;
 use crate::workspace::UNCOUNTED;
@@ -25,6 +29,9 @@ use slipher_common::stream::{Batches, StreamExec, holding, task_context, unorder
 
 /// A hash table's entry at its lowest load, and the link to the next row with that key.
 const TABLE_BYTES_PER_ROW: usize = 40;
+
+/// A table of so many rows is built aside. A smaller one takes a tenth of a second or so.
+pub const LARGE_TABLE_ROWS: usize = 1 << 20;
 
 /// A join, apart from its inputs.
 #[derive(Clone)]
@@ -146,8 +153,8 @@ type Feed = Mutex<Option<Batches>>;
 /// A build side that waits for its probe rows.
 pub struct Table {
     join: Exec,
-    /// `None` if the first probe builds it.
-    ready: Option<Ready>,
+    /// Ends once a large table is built. A small one is built by its first probe.
+    ready: Option<Shared<BoxFuture<'static, Result<(), SqlError>>>>,
     probes: Arc<[Feed]>,
     is_paced: bool,
     room: Arc<Room>,
@@ -162,14 +169,13 @@ impl Table {
         probes: usize,
         context: &TaskContext,
     ) -> Result<Self> {
-        let aside = (room.rows >= aside::MIN_ROWS && !join.on.is_empty()).then(Aside::default);
+        let is_large = room.rows >= LARGE_TABLE_ROWS;
         let mut join = join.clone();
-        if let Some(aside) = &aside {
-            let key = &mut join.on[0].0;
-            *key = aside.watching(Arc::clone(key), &join.build_schema)?;
+        if let Some((key, _)) = join.on.first_mut().filter(|_| is_large) {
+            *key = with_checkpoint(Arc::clone(key), &join.build_schema)?;
         }
         let build = feed(&join.build_schema, [Feed::new(Some(rows))].into());
-        let partitions = probes + usize::from(aside.is_some());
+        let partitions = probes + usize::from(is_large);
         let feeds: Arc<[Feed]> = (0..partitions).map(|_| Feed::default()).collect();
         let mut table = Self {
             join: join.over(build, feed(&join.probe_schema, Arc::clone(&feeds)))?,
@@ -178,9 +184,11 @@ impl Table {
             is_paced: join.on.is_empty() || join.filter.is_some(),
             room: Arc::new(room),
         };
-        if let Some(aside) = aside {
+        if is_large {
+            // A partition with no probe rows does nothing but build.
             let idle = table.probe(probes, stream::empty().boxed(), context)?;
-            table.ready = Some(aside.build(idle));
+            let built = read_aside(idle).try_for_each(|_| future::ok(()));
+            table.ready = Some(built.err_into().boxed().shared());
         }
         Ok(table)
     }
@@ -207,6 +215,24 @@ impl Table {
         let ready = ready.err_into::<DataFusionError>();
         Ok(ready.map_ok(|()| output).try_flatten_stream().boxed())
     }
+}
+
+/// DataFusion builds a table without a pause, but evaluates `key` anew for each batch.
+fn with_checkpoint(key: PhysicalExprRef, schema: &Schema) -> Result<PhysicalExprRef> {
+    let pass_on = Arc::new(|values: &[ColumnarValue]| {
+        checkpoint();
+        Ok(values[0].clone())
+    });
+    let (name, field) = ("checkpoint", key.return_field(schema)?);
+    let (types, result) = (vec![field.data_type().clone()], field.data_type().clone());
+    let function = create_udf(name, types, result, Volatility::Volatile, pass_on).into();
+    Ok(Arc::new(ScalarFunctionExpr::new(
+        name,
+        function,
+        vec![key],
+        field,
+        Arc::default(),
+    )))
 }
 
 /// A plan that yields each of `partitions` once.

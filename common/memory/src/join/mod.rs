@@ -5,7 +5,6 @@
 //! hash of their key, and the [`pairs`] are joined in turn. A bucket that no hash divides,
 //! because it is all one key or the join has none, is joined in [`blocks`].
 
-mod aside;
 mod blocks;
 mod in_memory;
 mod pace;

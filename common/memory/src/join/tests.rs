@@ -13,9 +13,9 @@ use datafusion::physical_expr::expressions::{BinaryExpr, Column};
 use datafusion::physical_plan::joins::utils::JoinFilter;
 use datafusion::physical_plan::joins::{HashJoinExecBuilder, NestedLoopJoinExec, PartitionMode};
 use datafusion::physical_plan::{ExecutionPlanProperties, collect};
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::{TryStreamExt, stream};
 
-use super::aside::{Aside, MIN_ROWS};
+use super::in_memory::LARGE_TABLE_ROWS;
 use super::{BoundedJoin, Exec};
 use crate::{Budget, Holder, Share, Usage};
 
@@ -156,7 +156,7 @@ async fn a_join_with_no_key_is_done_in_blocks() {
 
 #[tokio::test]
 async fn a_table_that_is_built_aside_gives_the_same_rows() {
-    let numbers: ArrayRef = Arc::new(Int64Array::from_iter_values(0..MIN_ROWS as i64));
+    let numbers: ArrayRef = Arc::new(Int64Array::from_iter_values(0..LARGE_TABLE_ROWS as i64));
     let batch = RecordBatch::try_from_iter([("key", numbers)]).unwrap();
     let build = MemorySourceConfig::try_new_exec(&[vec![batch.clone()]], batch.schema(), None);
     let build: Exec = build.unwrap();
@@ -164,8 +164,8 @@ async fn a_table_that_is_built_aside_gives_the_same_rows() {
     let probe = table(600, 2, 1, |row| Some(row - 300));
     for (join_type, expected) in [
         (JoinType::Inner, 300),
-        (JoinType::Full, MIN_ROWS + 300),
-        (JoinType::LeftAnti, MIN_ROWS - 300),
+        (JoinType::Full, LARGE_TABLE_ROWS + 300),
+        (JoinType::LeftAnti, LARGE_TABLE_ROWS - 300),
         (JoinType::RightAnti, 300),
     ] {
         let plan = hash_join(Arc::clone(&build), Arc::clone(&probe), join_type).build_exec();
@@ -175,18 +175,4 @@ async fn a_table_that_is_built_aside_gives_the_same_rows() {
         let rows: usize = batches.iter().map(RecordBatch::num_rows).sum();
         assert_eq!(rows, expected, "{join_type}");
     }
-}
-
-#[tokio::test]
-async fn a_table_that_nobody_waits_for_is_given_up() {
-    let build = table(100, 1, 1, Some);
-    let batch = &collect(Arc::clone(&build), Arc::default()).await.unwrap()[0];
-    let aside = Aside::default();
-    let key = aside.watching(Arc::new(Column::new("key", 0)), &build.schema());
-    let key = key.unwrap();
-    let mut ready = aside.build(stream::pending().boxed());
-    assert!(futures::poll!(&mut ready).is_pending());
-    assert!(key.evaluate(batch).is_ok());
-    drop(ready);
-    assert!(key.evaluate(batch).is_err());
 }

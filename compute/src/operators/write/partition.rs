@@ -10,6 +10,7 @@ use datafusion::execution::SendableRecordBatchStream;
 use datafusion::execution::memory_pool::MemoryReservation;
 use datafusion::physical_plan::metrics::Time;
 use futures::TryStreamExt;
+use slipher_common::checkpoint::supervised;
 use slipher_common::encoding::ColumnEncoding;
 use slipher_common::ids::{FileId, FileKind};
 use slipher_common::row_id::RowId;
@@ -186,7 +187,10 @@ impl Job {
                 ..id
             },
         ];
-        self.write_both(ids, batches).inspect_err(|_| {
+        let written = supervised(Arc::new(self.cancelled.clone()), || {
+            self.write_both(ids, batches)
+        });
+        written.flatten().inspect_err(|_| {
             if let Err(failure) = self.slice.disk.delete(&ids) {
                 tracing::warn!(%failure, "an unfinished segment is left behind");
             }

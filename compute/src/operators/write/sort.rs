@@ -11,6 +11,7 @@ use arrow::compute::{cast, concat};
 use arrow::datatypes::{
     DataType, Decimal128Type, Float64Type, Int64Type, IntervalMonthDayNanoType,
 };
+use slipher_common::checkpoint::{checkpoint, stoppable};
 use slipher_common::types::without_trailing_blanks;
 use slipher_common::{Result, interval};
 use slipher_segment::OrderKey;
@@ -140,17 +141,22 @@ impl<'a> KeyColumn<'a> {
     }
 
     fn sort(&self, order: &mut Vec<u32>) {
+        checkpoint();
         let mut null_rows = Vec::new();
         if let Some(nulls) = self.array.nulls() {
             null_rows.extend(order.extract_if(.., |row| nulls.is_null(*row as usize)));
         }
         match &self.keys {
             Keys::Narrow(keys) => radix_sort(keys, order),
-            Keys::Wide(keys) => order.sort_by_key(|&row| keys[row as usize]),
-            Keys::Bytes(keys) => order.sort_by_key(|&row| keys[row as usize]),
+            Keys::Wide(keys) => comparison_sort(keys, order),
+            Keys::Bytes(keys) => comparison_sort(keys, order),
         }
         order.extend(null_rows);
     }
+}
+
+fn comparison_sort(keys: &[impl Ord], order: &mut [u32]) {
+    order.sort_by(stoppable(|&a, &b| keys[a as usize].cmp(&keys[b as usize])));
 }
 
 /// Makes only as many passes as the keys' range needs: one for a few years of dates.
