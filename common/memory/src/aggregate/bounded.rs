@@ -25,6 +25,8 @@ use crate::store::spillable;
 
 /// Groups that have stayed together through so many divisions have one hash.
 const MAX_LEVEL: u64 = 8;
+/// A little later the table would double again, which takes a second or more without a pause.
+const MAX_GROUPS: usize = 14_000_000;
 
 /// Whether [`bounded_aggregate`] should do the work of `plan`. Sorted input needs no large table.
 pub fn can_bound_aggregate(plan: &AggregateExec) -> bool {
@@ -116,7 +118,9 @@ impl Pass {
         while let Some(batch) = self.input.try_next().await? {
             let of_rows = groups.intern(&self.keys, &batch)?;
             groups.add(&batch, &of_rows)?;
-            if self.memory.try_resize(groups.bytes()).is_ok() {
+            if groups.count() >= MAX_GROUPS {
+                break;
+            } else if self.memory.try_resize(groups.bytes()).is_ok() {
                 self.overdraft.free();
             } else if groups.count() > 1 && self.level < MAX_LEVEL {
                 break;
