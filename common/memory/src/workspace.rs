@@ -21,7 +21,7 @@ const MERGE_FAN_IN: usize = 16;
 /// An operator that reads back what it has spilled fails if it cannot hold a few batches.
 const ASSURED_BATCHES: usize = 4;
 /// A table of groups is copied, emitted and freed without a pause, which must not delay a stop.
-const MAX_GROUPS_BYTES: usize = 1 << 30;
+pub(crate) const MAX_GROUPS_BYTES: usize = 1 << 30;
 /// An exchange may hold one part in this many of its queue's share.
 const EXCHANGE_PARTS: usize = 16;
 

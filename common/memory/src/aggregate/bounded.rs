@@ -22,6 +22,7 @@ use crate::Stored;
 use crate::batch::footprint;
 use crate::buckets::Splitter;
 use crate::store::spillable;
+use crate::workspace::MAX_GROUPS_BYTES;
 
 /// Groups that have stayed together through so many divisions have one hash.
 const MAX_LEVEL: u64 = 8;
@@ -73,6 +74,11 @@ fn aggregate(
     pass.run().try_flatten_stream().boxed()
 }
 
+/// A table's parts double in turn, and each has done so by the time that it is refused.
+fn with_room_to_grow(groups: &Groups) -> usize {
+    groups.bytes() + groups.bytes() / 2
+}
+
 struct Pass {
     plan: Arc<AggregateExec>,
     mode: AggregateMode,
@@ -92,8 +98,11 @@ impl Pass {
             return self.results(first);
         }
         let (plan, context) = (Arc::clone(&self.plan), Arc::clone(&self.context));
-        let splitter =
-            Splitter::new(plan.group_expr().output_exprs(), self.level, &context).keeping();
+        let mut splitter = Splitter::new(plan.group_expr().output_exprs(), self.level, &context);
+        // It was only too large for one table, so there may be memory for its buckets.
+        if first.count() >= MAX_GROUPS || with_room_to_grow(&first) > MAX_GROUPS_BYTES {
+            splitter = splitter.keeping();
+        }
         let first = self.states(first)?;
         let rest = stream::try_unfold(self, |mut pass| async {
             let groups = pass.fill().await?;
@@ -120,12 +129,13 @@ impl Pass {
             groups.add(&batch, &of_rows)?;
             if groups.count() >= MAX_GROUPS {
                 break;
-            } else if self.memory.try_resize(groups.bytes()).is_ok() {
+            } else if self.memory.try_resize(with_room_to_grow(&groups)).is_ok() {
                 self.overdraft.free();
             } else if groups.count() > 1 && self.level < MAX_LEVEL {
                 break;
             } else {
-                (self.overdraft).try_resize(groups.bytes() - self.memory.size())?;
+                let beyond = groups.bytes().saturating_sub(self.memory.size());
+                self.overdraft.try_resize(beyond)?;
             }
         }
         Ok(groups)
