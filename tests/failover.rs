@@ -90,12 +90,10 @@ async fn every_kind_of_statement_outlives_a_node_that_dies_under_it() {
         session.row("SELECT COUNT(*), SUM(id) FROM twin").await,
         "30000|450015000"
     );
-    assert_eq!(
-        fs::read_dir(cluster.scratch.path("import/out"))
-            .unwrap()
-            .count(),
-        6
-    );
+    // The node that was killed may have left a draft.
+    let files = fs::read_dir(cluster.scratch.path("import/out")).unwrap();
+    let names = files.map(|file| file.unwrap().file_name().into_string().unwrap());
+    assert_eq!(names.filter(|name| !name.starts_with('.')).count(), 6);
 }
 
 #[tokio::test]

@@ -14,6 +14,9 @@ use tempfile::NamedTempFile;
 use super::{FileAccess, InputFile, Place, changed};
 use crate::{Result, SqlError, SqlState};
 
+/// A node that is killed leaves its drafts, and their rows are written again. So none is listed.
+const DRAFT_PREFIX: &str = ".slipher-draft-";
+
 pub(super) struct Fence {
     root: PathBuf,
     excluded: Option<PathBuf>,
@@ -96,6 +99,7 @@ impl Fence {
         let folder = self.resolve_existing(folder, written)?;
         let mut builder = tempfile::Builder::new();
         let draft = builder
+            .prefix(DRAFT_PREFIX)
             .permissions(Permissions::from_mode(0o666))
             .tempfile_in(&folder);
         Ok((draft.map_err(failed)?, folder.join(name)))
@@ -140,7 +144,8 @@ impl Fence {
             for entry in entries {
                 let entry = entry.map_err(failed)?;
                 let name = entry.file_name().to_string_lossy().into_owned();
-                if !name.starts_with(stem) || Some(entry.path()) == self.excluded {
+                let is_wanted = name.starts_with(stem) && !name.starts_with(DRAFT_PREFIX);
+                if !is_wanted || Some(entry.path()) == self.excluded {
                     continue;
                 }
                 let written = format!("{folder}{name}");
@@ -254,6 +259,7 @@ mod tests {
 
     use tempfile::TempDir;
 
+    use super::Fence;
     use crate::files::{FileAccess, Opener};
     use crate::load::S3Access;
 
@@ -333,5 +339,15 @@ mod tests {
         fs::write(top.path().join("in/b/ord"), "more rows").unwrap();
         let error = opener.open(&files[0]).await.err().unwrap();
         assert_eq!(error.state.code(), "55006");
+    }
+
+    #[test]
+    fn a_draft_is_not_listed() {
+        let (_top, folders) = folders();
+        let fence = Fence::import(&folders).unwrap();
+        let (draft, target) = fence.draft("fresh/part").unwrap();
+        assert_eq!(fence.list_prefix("fresh/").unwrap(), []);
+        draft.persist(target).unwrap();
+        assert_eq!(fence.list_prefix("fresh/").unwrap().len(), 1);
     }
 }
