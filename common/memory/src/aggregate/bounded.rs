@@ -47,31 +47,44 @@ pub fn bounded_aggregate(
         return internal_err!("{} is no aggregate", plan.name());
     };
     let input = plan.input().execute(partition, Arc::clone(&context))?;
-    Ok(aggregate(Arc::new(plan.clone()), input.boxed(), 0, context))
+    let aggregate = Aggregate {
+        plan: Arc::new(plan.clone()),
+        context,
+        max_groups: MAX_GROUPS,
+    };
+    Ok(aggregate.of(input.boxed(), 0))
 }
 
-/// Beyond `level` 0, `input` is a bucket of states.
-fn aggregate(
+#[derive(Clone)]
+struct Aggregate {
     plan: Arc<AggregateExec>,
-    input: Batches,
-    level: u64,
     context: Arc<TaskContext>,
-) -> Batches {
-    let (mode, keys) = match level {
-        0 => (*plan.mode(), plan.group_expr().input_exprs()),
-        _ => (AggregateMode::Final, plan.group_expr().output_exprs()),
-    };
-    let pass = Pass {
-        memory: spillable("BoundedAggregateStream", &context),
-        overdraft: MemoryConsumer::new("Group").register(context.memory_pool()),
-        input: input.fuse(),
-        plan,
-        mode,
-        keys,
-        level,
-        context,
-    };
-    pass.run().try_flatten_stream().boxed()
+    max_groups: usize,
+}
+
+impl Aggregate {
+    /// Beyond `level` 0, `input` is a bucket of states.
+    fn of(self, input: Batches, level: u64) -> Batches {
+        let (mode, keys) = match level {
+            0 => (*self.plan.mode(), self.plan.group_expr().input_exprs()),
+            _ => (AggregateMode::Final, self.plan.group_expr().output_exprs()),
+        };
+        let pass = Pass {
+            memory: spillable("BoundedAggregateStream", &self.context),
+            overdraft: MemoryConsumer::new("Group").register(self.context.memory_pool()),
+            input: input.fuse(),
+            aggregate: self,
+            mode,
+            keys,
+            level,
+        };
+        pass.run().try_flatten_stream().boxed()
+    }
+
+    /// Whether `groups` is as large as one table may be, however much memory is free.
+    fn is_full(&self, groups: &Groups) -> bool {
+        groups.count() >= self.max_groups || with_room_to_grow(groups) > MAX_GROUPS_BYTES
+    }
 }
 
 /// A table's parts double in turn, and each has done so by the time that it is refused.
@@ -80,12 +93,11 @@ fn with_room_to_grow(groups: &Groups) -> usize {
 }
 
 struct Pass {
-    plan: Arc<AggregateExec>,
+    aggregate: Aggregate,
     mode: AggregateMode,
     keys: Vec<PhysicalExprRef>,
     input: Fuse<Batches>,
     level: u64,
-    context: Arc<TaskContext>,
     memory: MemoryReservation,
     /// For the part of a table that has been refused and cannot be divided.
     overdraft: MemoryReservation,
@@ -97,10 +109,10 @@ impl Pass {
         if self.input.is_done() {
             return self.results(first);
         }
-        let (plan, context) = (Arc::clone(&self.plan), Arc::clone(&self.context));
-        let mut splitter = Splitter::new(plan.group_expr().output_exprs(), self.level, &context);
-        // It was only too large for one table, so there may be memory for its buckets.
-        if first.count() >= MAX_GROUPS || with_room_to_grow(&first) > MAX_GROUPS_BYTES {
+        let aggregate = self.aggregate.clone();
+        let keys = aggregate.plan.group_expr().output_exprs();
+        let mut splitter = Splitter::new(keys, self.level, &aggregate.context);
+        if aggregate.is_full(&first) {
             splitter = splitter.keeping();
         }
         let first = self.states(first)?;
@@ -114,8 +126,7 @@ impl Pass {
             .await?;
         let filled = buckets.pieces.into_iter().filter(|it| !it.is_empty());
         let merged = stream::iter(filled).flat_map(move |pieces| {
-            let (plan, context) = (Arc::clone(&plan), Arc::clone(&context));
-            aggregate(plan, Stored::stream(pieces), buckets.level + 1, context)
+            (aggregate.clone()).of(Stored::stream(pieces), buckets.level + 1)
         });
         Ok(merged.boxed())
     }
@@ -123,11 +134,11 @@ impl Pass {
     /// The groups of the rows up to the end of the input or of the memory.
     async fn fill(&mut self) -> Result<Groups> {
         self.memory.free();
-        let mut groups = Groups::new(&self.plan, self.mode)?;
+        let mut groups = Groups::new(&self.aggregate.plan, self.mode)?;
         while let Some(batch) = self.input.try_next().await? {
             let of_rows = groups.intern(&self.keys, &batch)?;
             groups.add(&batch, &of_rows)?;
-            if groups.count() >= MAX_GROUPS {
+            if groups.count() >= self.aggregate.max_groups {
                 break;
             } else if self.memory.try_resize(with_room_to_grow(&groups)).is_ok() {
                 self.overdraft.free();
@@ -152,7 +163,7 @@ impl Pass {
             return Ok(stream::empty().boxed());
         }
         let rows = self.emit(RecordBatch::try_new(
-            self.plan.schema(),
+            self.aggregate.plan.schema(),
             groups.into_results()?,
         )?);
         Ok(holding(self.memory, rows))
@@ -162,6 +173,77 @@ impl Pass {
     fn emit(&self, batch: RecordBatch) -> Batches {
         self.overdraft.free();
         self.memory.resize(footprint(&batch));
-        slices(batch, self.context.session_config().batch_size())
+        slices(batch, self.aggregate.context.session_config().batch_size())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeMap;
+
+    use arrow::array::{ArrayRef, AsArray, Int64Array};
+    use arrow::datatypes::Int64Type;
+    use datafusion::functions_aggregate::sum::sum_udaf;
+    use datafusion::physical_expr::aggregate::AggregateExprBuilder;
+    use datafusion::physical_expr::expressions::col;
+    use datafusion::physical_plan::aggregates::PhysicalGroupBy;
+    use datafusion::physical_plan::empty::EmptyExec;
+    use datafusion::prelude::SessionConfig;
+    use slipher_common::stream::task_context;
+
+    use super::*;
+    use crate::{Budget, Holder, Share, Usage};
+
+    #[tokio::test]
+    async fn too_many_groups_for_one_table_are_divided_in_memory() {
+        let rows = || (0..30_000).map(|n| (n * 7919 % 9000, n));
+        let column = |values: Vec<i64>| Arc::new(Int64Array::from(values)) as ArrayRef;
+        let (keys, values) = rows().unzip();
+        let batch =
+            RecordBatch::try_from_iter([("k", column(keys)), ("n", column(values))]).unwrap();
+        let schema = batch.schema();
+        let sum = AggregateExprBuilder::new(sum_udaf(), vec![col("n", &schema).unwrap()]);
+        let sum = sum
+            .schema(Arc::clone(&schema))
+            .alias("sum")
+            .build()
+            .unwrap();
+        let plan = AggregateExec::try_new(
+            AggregateMode::Single,
+            PhysicalGroupBy::new_single(vec![(col("k", &schema).unwrap(), "k".to_owned())]),
+            vec![Arc::new(sum)],
+            vec![None],
+            Arc::new(EmptyExec::new(Arc::clone(&schema))),
+            schema,
+        );
+        let (scratch, usage) = (tempfile::tempdir().unwrap(), Arc::new(Usage::default()));
+        let share = Share {
+            budget: Budget::open(1 << 30, vec![scratch.path().to_owned()]).unwrap(),
+            queue: 6,
+            percent: 100,
+        };
+        let runtime = share.workspace(Holder::Slice, 0, Arc::clone(&usage));
+        let aggregate = Aggregate {
+            plan: Arc::new(plan.unwrap()),
+            context: task_context(share.apply_to(SessionConfig::new()), runtime.unwrap()),
+            max_groups: 100,
+        };
+
+        let batches: Vec<_> = aggregate
+            .of(slices(batch, 50), 0)
+            .try_collect()
+            .await
+            .unwrap();
+        // Each is one table's, and one division would leave some 280 groups in each.
+        assert!(batches.len() > 100, "{}", batches.len());
+        assert_eq!(usage.spilled_bytes(), 0);
+        let mut found = Vec::from_iter(batches.iter().flat_map(|batch| {
+            let [keys, sums] = [0, 1].map(|at| batch.column(at).as_primitive::<Int64Type>());
+            (keys.values().iter().copied()).zip(sums.values().iter().copied())
+        }));
+        found.sort_unstable();
+        let mut expected = BTreeMap::new();
+        rows().for_each(|(key, n)| *expected.entry(key).or_insert(0) += n);
+        assert_eq!(found, Vec::from_iter(expected));
     }
 }
