@@ -13,9 +13,10 @@ use crate::{Result, SqlError, SqlState};
 const FORMAT_VERSION: u32 = 1;
 
 pub fn encode<T: Serialize>(value: &T) -> Result<Vec<u8>> {
-    let json = serde_json::to_string(value).map_err(SqlError::internal)?;
-    let checksum = xxh3_64(json.as_bytes());
-    Ok(format!("slipher {FORMAT_VERSION} {checksum:016x}\n{json}").into_bytes())
+    let mut text = serde_json::to_string(value).map_err(SqlError::internal)?;
+    let checksum = xxh3_64(text.as_bytes());
+    text.insert_str(0, &format!("slipher {FORMAT_VERSION} {checksum:016x}\n"));
+    Ok(text.into_bytes())
 }
 
 /// `what` names the thing in errors.

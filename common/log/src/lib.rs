@@ -13,7 +13,8 @@ pub const FILE_NAME: &str = "catalog.redb";
 
 /// By [`Position`]. The first is the checkpoint.
 const ENTRIES: TableDefinition<(u64, u32, u64), &[u8]> = TableDefinition::new("entries");
-const CACHE_BYTES: usize = 16 << 20;
+/// Enough for the pages that an append touches. The others are read only at a start or a recovery.
+const CACHE_BYTES: usize = 256 << 10;
 
 /// Of two logs, the one that ends at the greater position is the newer.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -46,8 +47,10 @@ impl Log {
         let draft = path.with_extension("draft");
         let io_error = |error| SqlError::io("create the catalog", error);
         std::fs::File::create(&draft).map_err(io_error)?;
-        Self(Database::create(&draft).map_err(storage_error)?)
-            .add(&Addition::Checkpoint(checkpoint))?;
+        let database = Database::builder()
+            .set_cache_size(CACHE_BYTES)
+            .create(&draft);
+        Self(database.map_err(storage_error)?).add(&Addition::Checkpoint(checkpoint))?;
         std::fs::rename(&draft, path).map_err(io_error)?;
         stored::sync_parent(path).map_err(io_error)
     }

@@ -65,13 +65,13 @@ impl Keeper {
     }
 
     fn store(&mut self, addition: Addition) -> Result<()> {
-        match &addition {
+        match addition {
             // In a new file, so that a damaged one is mended too.
             Addition::Checkpoint(checkpoint) => {
                 self.log = None;
-                Log::create(&self.path, checkpoint.clone())
+                Log::create(&self.path, checkpoint)
             }
-            Addition::Records(records) => self.with_log(|log| {
+            Addition::Records(ref records) => self.with_log(|log| {
                 let next = log.end()?.map(|end| end.version + 1);
                 match records.first().map(|first| first.position.version) == next {
                     true => log.add(&addition),

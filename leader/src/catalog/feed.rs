@@ -27,7 +27,7 @@ pub struct Feed {
 
 struct State {
     head: Arc<Snapshot>,
-    /// The records that lead to `head`, since the last checkpoint.
+    /// The last records that lead to `head`. A keeper that lacks more than these gets a checkpoint.
     tail: Vec<Entry>,
     /// The last version that a recovery must not miss.
     owed: u64,
@@ -43,6 +43,13 @@ impl State {
 
     fn has_keepers(&self) -> bool {
         (self.head.topology).has_quorum(|holder| self.present.contains(holder))
+    }
+
+    /// Absent keepers do not count, as each term begins with a checkpoint.
+    fn trim_tail(&mut self) {
+        let keepers = (self.present.iter()).filter(|&&it| self.head.topology.is_keeper(it));
+        let slowest = keepers.map(|it| self.synced.get(it)).min().flatten();
+        (self.tail).retain(|record| Some(&record.position.version) > slowest);
     }
 }
 
@@ -136,7 +143,44 @@ impl Feed {
     }
 
     pub fn note_synced(&self, holder: Uuid, version: u64) {
-        self.state.lock().synced.insert(holder, version);
+        let mut state = self.state.lock();
+        state.synced.insert(holder, version);
+        state.trim_tail();
         self.heard.notify_all();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::catalog::Topology;
+
+    #[tokio::test]
+    async fn a_record_is_kept_until_each_present_keeper_has_it() {
+        let [quick, slow, absent] = [1, 2, 3].map(Uuid::from_u128);
+        let mut head = Snapshot::new_cluster(3);
+        head.topology = Arc::new(Topology {
+            keepers: vec![quick, slow, absent],
+            ..Topology::default()
+        });
+        let feed = Feed::new(head.clone());
+        feed.set_present([quick, slow].into());
+        for version in 1..=5 {
+            head.version = version;
+            let (position, bytes) = (head.position(), Vec::new());
+            feed.push(head.clone(), Some(Entry { position, bytes }), true);
+        }
+        let records_after = async |holder, has| match feed.next_for(holder, Some(has)).await {
+            Ok((Addition::Records(records), 5)) => {
+                Some(Vec::from_iter(records.iter().map(|it| it.position.version)))
+            }
+            Ok((Addition::Checkpoint(_), 5)) => None,
+            other => panic!("{other:?}"),
+        };
+        feed.note_synced(quick, 5);
+        assert_eq!(records_after(slow, 0).await, Some(vec![1, 2, 3, 4, 5]));
+        feed.note_synced(slow, 3);
+        assert_eq!(records_after(slow, 3).await, Some(vec![4, 5]));
+        assert_eq!(records_after(absent, 2).await, None);
     }
 }
