@@ -112,6 +112,7 @@ impl Segment {
         after.deleted_rows += deletion.rows;
         (after.deletes).retain(|bitmap| !deletion.replaces.contains(bitmap));
         after.deletes.push(deletion.bitmap);
+        after.deletes.shrink_to_fit();
         (after.deleted_rows < after.file.rows).then_some(after)
     }
 

@@ -43,8 +43,8 @@ pub struct Roster {
 pub struct Live {
     /// With no slices.
     pub member: Member,
-    /// Whether each is sound, as far as is known.
-    pub files: imbl::HashMap<FileId, bool>,
+    /// Whether each is sound, as far as is known. `imbl`'s hash map takes several times the memory.
+    pub files: imbl::OrdMap<FileId, bool>,
     /// Whether it has failed to store a file that a scan needed, and has stored none since.
     pub is_ailing: bool,
     pub vitals: Option<Vitals>,
