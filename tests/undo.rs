@@ -75,6 +75,19 @@ async fn every_earlier_version_can_be_read_and_cloned_after_a_restart() {
 }
 
 #[tokio::test]
+async fn an_earlier_version_leaves_the_cache_and_can_still_be_read() {
+    let (_cluster, session) = loaded().await;
+    let is_cached = "SELECT DISTINCT memory_used_bytes > 0 FROM stv_nodes";
+    let full = now(&session).await;
+    assert_eq!(session.row("SELECT sum(id * n) FROM t").await, "500500");
+    session.wait_for_rows(is_cached, &["t"]).await;
+    session.run("TRUNCATE t").await;
+    session.wait_for_rows(is_cached, &["f"]).await;
+    let earlier = format!("SELECT sum(id * n) FROM t {full}");
+    assert_eq!(session.row(&earlier).await, "500500");
+}
+
+#[tokio::test]
 async fn a_clone_shares_files_and_keeps_them_after_its_source_has_gone() {
     let (cluster, session) = loaded().await;
     let original = files(&cluster);

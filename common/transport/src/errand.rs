@@ -27,6 +27,8 @@ pub enum Errand {
     /// Replies with the node's files, committed or not.
     List,
     Delete(Vec<FileId>),
+    /// Drop what is cached of these files.
+    Evict(Vec<FileId>),
     /// Replies whether the file is there and sound.
     Check(FileId),
     /// Store a file durably. Replies with a `Result`, whose error is that of a bad source.

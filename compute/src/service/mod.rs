@@ -175,6 +175,13 @@ impl NodeApi for Node {
             Errand::Measure => encode(&blocking(move || store.post.vitals()).await?),
             Errand::List => encode(&blocking(move || store.disk.list()).await?),
             Errand::Delete(files) => encode(&blocking(move || store.delete(term, &files)).await?),
+            Errand::Evict(files) => {
+                let evict = move || {
+                    store.post.forget(&files);
+                    Ok(())
+                };
+                encode(&blocking(evict).await?)
+            }
             Errand::Check(file) => encode(&copies::verify(disk, file).await.is_ok()),
             Errand::Fetch(file, source) => {
                 encode(&copies::fetch(disk, &self.peers, file, source).await?)

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use imbl::Vector;
 use serde::{Deserialize, Serialize};
 use slipher_common::Result;
+use slipher_common::ids::FileId;
 
 use super::definition::TableDefinition;
 use super::segment::{Segment, SegmentKey};
@@ -47,6 +48,10 @@ impl History {
                 segment,
             });
         }
+    }
+
+    pub(super) fn files(&self) -> impl Iterator<Item = FileId> {
+        self.retired.iter().flat_map(|old| old.segment.files())
     }
 
     fn holds_any_before(&self, horizon_micros: i64) -> bool {

@@ -240,6 +240,11 @@ impl Catalog {
         self.pins.needed()
     }
 
+    /// Those that are kept only for AS OF: no table has them now, in any snapshot in use.
+    pub fn dormant_files(&self) -> HashSet<FileId> {
+        self.pins.dormant()
+    }
+
     /// For whole files of queries that have begun to write.
     pub fn note_written(&self, files: &[FileId]) {
         self.pins.note_written(files);

@@ -8,7 +8,7 @@ use slipher_common::ids::{FileId, QueryId, TableId};
 use tokio::sync::Notify;
 
 use super::rewrite::Moves;
-use super::segment::SegmentKey;
+use super::segment::{Segment, SegmentKey};
 use super::snapshot::Snapshot;
 
 pub struct Pins {
@@ -23,6 +23,14 @@ struct State {
     writes: HashMap<QueryId, Vec<FileId>>,
     /// In the order of their commits.
     moves: Vec<Arc<Moves>>,
+}
+
+impl State {
+    /// Those in use, of which the last is the latest.
+    fn snapshots(&self) -> Vec<Arc<Snapshot>> {
+        let earlier = self.earlier.iter().filter_map(Weak::upgrade);
+        earlier.chain([Arc::clone(&self.latest)]).collect()
+    }
 }
 
 /// Keeps the files of one query until it has committed, or never can.
@@ -93,11 +101,10 @@ impl Pins {
     }
 
     pub fn needed(&self) -> HashSet<FileId> {
-        let (snapshots, moves, written): (Vec<_>, _, Vec<_>) = {
+        let (snapshots, moves, written): (_, _, Vec<_>) = {
             let state = self.state.lock();
-            let earlier = state.earlier.iter().filter_map(Weak::upgrade);
             (
-                earlier.chain([Arc::clone(&state.latest)]).collect(),
+                state.snapshots(),
                 state.moves.clone(),
                 state.writes.values().flatten().copied().collect(),
             )
@@ -114,6 +121,23 @@ impl Pins {
             }
         }
         needed
+    }
+
+    pub fn dormant(&self) -> HashSet<FileId> {
+        let snapshots = self.state.lock().snapshots();
+        let latest = snapshots
+            .last()
+            .into_iter()
+            .flat_map(|it| it.tables.values());
+        let mut dormant = HashSet::from_iter(latest.flat_map(|table| table.history.files()));
+        let mut seen = HashSet::new();
+        let tables = snapshots.iter().flat_map(|it| it.tables.values());
+        for table in tables.filter(|table| seen.insert(Arc::as_ptr(table))) {
+            for file in table.segments.values().flat_map(Segment::files) {
+                dormant.remove(&file);
+            }
+        }
+        dormant
     }
 
     /// Returns those of `all` that lead on from a segment of one of `snapshots`, of which the last

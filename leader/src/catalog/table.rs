@@ -121,11 +121,8 @@ impl Table {
 
     /// Those of its history too.
     pub fn files(&self) -> impl Iterator<Item = FileId> {
-        let retired = self.history.retired.iter().map(|old| &old.segment);
-        self.segments
-            .values()
-            .chain(retired)
-            .flat_map(Segment::files)
+        let current = self.segments.values().flat_map(Segment::files);
+        current.chain(self.history.files())
     }
 
     /// As [`Self::files`], but without the part of its history that a `later` version still has.

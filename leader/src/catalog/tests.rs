@@ -154,3 +154,20 @@ async fn a_reader_keeps_the_history_that_later_versions_forget() {
     }
     assert_eq!(catalog.garbage_among(files.to_vec()), files);
 }
+
+#[tokio::test]
+async fn a_replaced_file_is_dormant_once_no_table_in_use_has_it() {
+    let dir = tempfile::tempdir().unwrap();
+    let (catalog, table) = with_table(dir.path()).await;
+    let (other, creation) = create(&catalog, "other");
+    let [own, shared] = [1, 2].map(|query| file(1, query));
+    let writes = [(table, own), (table, shared), (other, shared)].map(|(id, it)| append(id, it));
+    catalog.commit(vec![creation]).await.unwrap();
+    catalog.commit(writes.to_vec()).await.unwrap();
+
+    let reader = catalog.latest();
+    catalog.commit(vec![Change::Clear(table)]).await.unwrap();
+    assert_eq!(catalog.dormant_files(), [].into());
+    drop(reader);
+    assert_eq!(catalog.dormant_files(), [own].into());
+}

@@ -66,13 +66,14 @@ impl Cluster {
         let forgotten = self.catalog.forget_expired().await;
         let nodes = Vec::from_iter(self.roster.lock().live.values().cloned());
         let swept = join_all(nodes.iter().map(|node| self.sweep(node))).await;
+        let evicted = self.evict_dormant(&nodes).await;
         let copied = self.copy_missing().await;
         self.roster.lock().draw_map(&self.catalog.latest());
         let is_trim = self.trim().await?;
         let have_left = self.let_nodes_leave().await?;
         swept
             .into_iter()
-            .chain([forgotten, copied])
+            .chain([forgotten, evicted, copied])
             .collect::<Result<()>>()?;
         Ok(is_trim && have_left && self.catalog.feed.is_settled())
     }
@@ -110,6 +111,18 @@ impl Cluster {
             files.iter().for_each(|file| _ = now.files.remove(file));
         }
         self.ask(node, Errand::Delete(files)).await
+    }
+
+    /// Small writes would otherwise fill the caches with files that they have replaced.
+    async fn evict_dormant(&self, nodes: &[Live]) -> Result<()> {
+        let catalog = Arc::clone(&self.catalog);
+        let files = blocking(move || Ok(Vec::from_iter(catalog.dormant_files()))).await?;
+        if files.is_empty() {
+            return Ok(());
+        }
+        let evict = |node| self.ask(node, Errand::Evict(files.clone()));
+        let outcomes = join_all(nodes.iter().map(|node| &node.member).map(evict)).await;
+        outcomes.into_iter().collect()
     }
 
     /// Looks at the roster and the needed files, off the runtime.
