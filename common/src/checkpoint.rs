@@ -20,6 +20,7 @@ const STEP_BYTES: usize = 1 << 20;
 const STEP_TIME: Duration = Duration::from_millis(20);
 const CHECKPOINTS_PER_CLOCK_READING: usize = 16;
 const COMPARISONS_PER_CHECKPOINT: usize = 4096;
+const ROWS_PER_CHECKPOINT: usize = 1 << 16;
 
 pub trait Supervisor {
     /// Whether work that has come to hold `bytes`, after running for `time`, may go on.
@@ -77,6 +78,16 @@ pub fn stoppable<T>(compare: impl Fn(&T, &T) -> Ordering) -> impl FnMut(&T, &T) 
         }
         compare(a, b)
     }
+}
+
+/// `rows`, with a checkpoint now and then, for a pass that may be long.
+pub fn stoppable_rows<T>(rows: impl Iterator<Item = T>) -> impl Iterator<Item = T> {
+    rows.enumerate().map(|(before, row)| {
+        if (before + 1).is_multiple_of(ROWS_PER_CHECKPOINT) {
+            checkpoint();
+        }
+        row
+    })
 }
 
 impl Supervision {

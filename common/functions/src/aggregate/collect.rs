@@ -17,7 +17,7 @@ use datafusion::error::Result;
 use datafusion::logical_expr::{EmitTo, GroupsAccumulator};
 use datafusion::physical_plan::aggregates::group_values::{GroupValues, new_group_values};
 use datafusion::physical_plan::aggregates::order::GroupOrdering;
-use slipher_common::checkpoint::checkpoint;
+use slipher_common::checkpoint::{checkpoint, stoppable_rows};
 use slipher_common::{SqlError, SqlState};
 use slipher_memory::without_unused_strings;
 
@@ -130,7 +130,8 @@ impl Collector {
         args: &[ArrayRef],
         wanted: Option<NullBuffer>,
     ) -> Result<()> {
-        let groups = UInt32Array::from(Vec::from_iter(groups.map(|group| group as u32)));
+        let groups = stoppable_rows(groups).map(|group| group as u32);
+        let groups = UInt32Array::from(Vec::from_iter(groups));
         let mut chunk = [&[Arc::new(groups) as ArrayRef], args].concat();
         let only = |chunk: &[ArrayRef], rows: &BooleanArray| {
             let columns = chunk.iter().map(|column| filter(column, rows));
@@ -158,7 +159,9 @@ impl Collector {
         let chunks = std::mem::take(&mut self.chunks);
         let groups = || {
             let columns = chunks.iter().map(|chunk| &chunk[0]);
-            columns.flat_map(|groups| groups.as_primitive::<UInt32Type>().values().iter())
+            stoppable_rows(
+                columns.flat_map(|groups| groups.as_primitive::<UInt32Type>().values().iter()),
+            )
         };
         let mut offsets = vec![0; self.group_count + 1];
         groups().for_each(|&group| offsets[group as usize + 1] += 1);

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, AsArray, StringViewBuilder};
 use arrow::compute::{LexicographicalComparator, SortColumn, SortOptions};
 use serde::{Deserialize, Serialize};
-use slipher_common::checkpoint::{checkpoint, stoppable};
+use slipher_common::checkpoint::{checkpoint, stoppable, stoppable_rows};
 use slipher_common::types::{MAX_VARCHAR_BYTES, without_trailing_blanks};
 use slipher_common::{Result, SqlError, SqlState};
 
@@ -41,7 +41,7 @@ impl List {
         for range in ranges {
             checkpoint();
             rows.clear();
-            rows.extend(range.clone().filter(counts));
+            rows.extend(stoppable_rows(range.clone()).filter(counts));
             if !self.order.is_empty() {
                 // The text settles ties, which would otherwise depend on the layout.
                 let by_text = |a, b| texts.value(a).cmp(texts.value(b));

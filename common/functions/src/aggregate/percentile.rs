@@ -12,7 +12,7 @@ use arrow::compute::{SortOptions, cast};
 use arrow::datatypes::{DataType, Decimal128Type, Float64Type, Int64Type, i256};
 use serde::{Deserialize, Serialize};
 use slipher_common::Result;
-use slipher_common::checkpoint::{checkpoint, stoppable};
+use slipher_common::checkpoint::{checkpoint, stoppable, stoppable_rows};
 use slipher_common::types::{MAX_DECIMAL_PRECISION, MAX_DECIMAL_SCALE, SqlType};
 
 use super::ranges::pick;
@@ -107,7 +107,8 @@ impl Percentile {
         let places = ranges.iter().map(|range| {
             checkpoint();
             rows.clear();
-            rows.extend(range.clone().filter(|&row| keys.is_valid(row)));
+            rows.reserve(range.len());
+            rows.extend(stoppable_rows(range.clone()).filter(|&row| keys.is_valid(row)));
             let last = rows.len().checked_sub(1)?;
             let (position, numerator) = match self.fraction.of(last + usize::from(self.discrete)) {
                 (whole, 0) if self.discrete => (whole.saturating_sub(1), 0),

@@ -14,6 +14,7 @@ use arrow::datatypes::SchemaRef;
 use datafusion::execution::TaskContext;
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
 use slipher_common::Result;
+use slipher_common::checkpoint::stoppable_rows;
 use slipher_memory::{Store, Stored};
 
 use super::evaluator::{WORK_BYTES_PER_ROW, with_results};
@@ -273,7 +274,7 @@ impl LongPartition {
             .map(whole)
             .collect::<Result<Vec<_>, _>>()?;
         drop(args);
-        let starts = Vec::from_iter(pieces.flat_map(|piece| self.starts(piece)));
+        let starts = Vec::from_iter(stoppable_rows(pieces.flat_map(|piece| self.starts(piece))));
         call.evaluate(&whole, Layout::of(&starts), &mut Counter::default())
     }
 }

@@ -6,6 +6,7 @@ use arrow::array::{ArrayRef, AsArray, Float64Array, UInt32Array};
 use arrow::compute::nullif;
 use arrow::datatypes::Float64Type;
 use slipher_common::Result;
+use slipher_common::checkpoint::stoppable_rows;
 use slipher_common::types::SqlType;
 
 use super::frame::{Frame, Layout};
@@ -32,7 +33,7 @@ fn by_partition(function: &Aggregate, args: &[ArrayRef], layout: Layout) -> Resu
 
 fn partition_numbers(layout: Layout) -> impl Iterator<Item = usize> {
     let partitions = layout.partitions().enumerate();
-    partitions.flat_map(|(number, rows)| std::iter::repeat_n(number, rows.len()))
+    stoppable_rows(partitions.flat_map(|(number, rows)| std::iter::repeat_n(number, rows.len())))
 }
 
 /// Turns the first argument to NULL wherever its partition has had the same arguments before.
