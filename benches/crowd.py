@@ -25,7 +25,6 @@ from reference import reference_answers
 from workload import Query, add_programs, generate, slipher_binary, target_dir
 
 ACCOUNTS, LOADED_ROWS = 200, 2000
-FEWER_CONNECTIONS = (1, 2, 4, 16)
 DASHBOARD = Query(
     "dashboard",
     "dashboard",
@@ -122,8 +121,9 @@ def report_growth(samples: list[Held], before: Held, after: Held) -> None:
 
 
 def mixed_work(
-    cluster: Cluster, data: Path, answers: dict[Query, Answer], most: int, seconds: float
+    cluster: Cluster, data: Path, answers: dict[Query, Answer], counts: list[int], seconds: float
 ) -> None:
+    most = max(counts)
     with cluster.connect() as connection:
         connection.execute("CREATE TABLE loads (n BIGINT)")
         connection.execute(
@@ -134,7 +134,7 @@ def mixed_work(
             checked_ms(connection, query, expected)
 
         # A shared machine's speed drifts, so the others run half before the crowd and half after.
-        fewer = [(count, seconds / 20) for count in FEWER_CONNECTIONS if count < most]
+        fewer = [(count, seconds / 20) for count in counts if count < most]
         tallies: defaultdict[int, Counter[str]] = defaultdict(Counter)
         lengths: defaultdict[int, float] = defaultdict(float)
         for connections, length in [*fewer, (most, seconds), *reversed(fewer)]:
@@ -189,8 +189,14 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog="benches/python benches/crowd.py", description=__doc__)
     parser.add_argument("--scale", type=float, default=1.0, help="scale factor (default: 1)")
     parser.add_argument("--memory", default="512MB", help="each node's budget (default: 512MB)")
-    parser.add_argument("--connections", type=positive, default=64, help="(default: 64)")
-    parser.add_argument("--seconds", type=positive, default=600, help="for those (default: 600)")
+    parser.add_argument(
+        "--connections",
+        type=positive,
+        nargs="+",
+        default=[1, 2, 4, 16, 64],
+        help="the numbers to compare (default: 1 2 4 16 64)",
+    )
+    parser.add_argument("--seconds", type=positive, default=600, help="for the most (default: 600)")
     parser.add_argument("--retention", type=positive, help="seconds for AS OF (default: an hour)")
     parser.add_argument("--only", choices=["mixed", "dashboard"], help="run one half")
     add_programs(parser)
